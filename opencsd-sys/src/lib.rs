@@ -1,0 +1,1 @@
+//! Raw bindings to the C interface through which the `opencsd` crate calls OpenCSD.

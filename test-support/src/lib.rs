@@ -1,0 +1,1 @@
+//! Builds traces, programs and recordings for the tests.
