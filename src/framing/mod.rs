@@ -1,0 +1,1 @@
+//! Taking CoreSight frames apart.
