@@ -1,0 +1,137 @@
+//! Takes one 16-byte frame apart.
+//!
+//! Odd bytes are data. An even byte is a trace ID if its low bit is set, and otherwise data whose
+//! real low bit is in the last byte. For an ID, that bit of the last byte says that one more data
+//! byte belongs to the previous source.
+
+use super::Deframed;
+
+pub(super) const FRAME: usize = 16;
+
+/// The low bit of every even byte.
+const ID_FLAGS: u128 = u128::MAX / 0xffff;
+
+/// No source may use this ID, because its ID byte would look like a sync.
+const UNKNOWN: u8 = 0x7f;
+
+/// The bits of a frame's last byte, each moved to the low bit of the even byte it belongs to.
+static LOW_BITS: [u128; 256] = {
+    let mut table = [0; 256];
+    let mut last = 1;
+    while last < table.len() {
+        table[last] = table[last >> 1] << 16 | (last & 1) as u128;
+        last += 1;
+    }
+    table
+};
+
+/// Whether a byte can stand for a source. ID 0 is padding, and those from 0x70 are reserved.
+fn is_source(trace_id: u8) -> bool {
+    matches!(trace_id, 0x01..=0x6f)
+}
+
+/// Follows the current source from frame to frame.
+#[derive(Clone, Debug)]
+pub(super) struct Splitter {
+    trace_id: u8,
+    /// While the source is unknown: since which offset.
+    unknown_since: u64,
+    /// Whether anything but padding has gone by since then.
+    lost: bool,
+}
+
+impl Default for Splitter {
+    fn default() -> Self {
+        Self::starting_at(0)
+    }
+}
+
+impl Splitter {
+    pub(super) fn starting_at(offset: u64) -> Self {
+        Self { trace_id: UNKNOWN, unknown_since: offset, lost: false }
+    }
+
+    #[inline]
+    pub(super) fn split(&mut self, frame: u128, offset: u64, sink: &mut impl FnMut(Deframed<'_>)) {
+        if frame & ID_FLAGS == 0 && is_source(self.trace_id) {
+            let data = (frame | LOW_BITS[(frame >> 120) as usize]).to_le_bytes();
+            sink(Deframed::Data { trace_id: self.trace_id, offset, bytes: &data[..FRAME - 1] });
+        } else {
+            self.split_mixed(&frame.to_le_bytes(), offset, sink);
+        }
+    }
+
+    fn split_mixed(
+        &mut self,
+        frame: &[u8; FRAME],
+        offset: u64,
+        sink: &mut impl FnMut(Deframed<'_>),
+    ) {
+        let mut run = [0; FRAME];
+        let mut length = 0;
+        let mut run_offset = offset;
+        for position in (0..FRAME).step_by(2) {
+            let even = frame[position];
+            let low_bit = frame[FRAME - 1] >> (position / 2) & 1;
+            let mut odd = (position < FRAME - 2).then(|| frame[position + 1]);
+            if even & 1 == 0 {
+                run[length] = even | low_bit;
+                length += 1;
+            } else if even >> 1 != self.trace_id {
+                if let Some(late) = odd.take_if(|_| low_bit == 1) {
+                    run[length] = late;
+                    length += 1;
+                }
+                let id_offset = offset + position as u64;
+                if length > 0 {
+                    self.deliver(&run[..length], run_offset, sink);
+                    (length, run_offset) = (0, id_offset);
+                }
+                self.report_loss(id_offset, sink);
+                (self.trace_id, self.unknown_since) = (even >> 1, id_offset);
+            }
+            if let Some(byte) = odd {
+                run[length] = byte;
+                length += 1;
+            }
+        }
+        if length > 0 {
+            self.deliver(&run[..length], run_offset, sink);
+        }
+    }
+
+    #[inline]
+    fn deliver(&mut self, bytes: &[u8], offset: u64, sink: &mut impl FnMut(Deframed<'_>)) {
+        if is_source(self.trace_id) {
+            sink(Deframed::Data { trace_id: self.trace_id, offset, bytes });
+        } else if self.trace_id == UNKNOWN {
+            self.discard(bytes);
+        }
+    }
+
+    /// Notes that the source is unknown from `offset` on, unless it already was.
+    pub(super) fn forget_source(&mut self, offset: u64) {
+        if self.trace_id != UNKNOWN {
+            *self = Self::starting_at(offset);
+        }
+    }
+
+    /// Drops bytes of an unknown source. Zeros and pieces of syncs are not worth a report.
+    pub(super) fn discard(&mut self, bytes: &[u8]) {
+        self.lost |= bytes.iter().any(|byte| !matches!(byte, 0x00 | 0x7f | 0xff));
+    }
+
+    /// Notes a loss that the bytes themselves may not show.
+    pub(super) fn mark_lost(&mut self) {
+        self.lost = true;
+    }
+
+    /// Reports what was discarded before `end`, if anything.
+    #[inline]
+    pub(super) fn report_loss(&mut self, end: u64, sink: &mut impl FnMut(Deframed<'_>)) {
+        if std::mem::take(&mut self.lost) {
+            let offset = self.unknown_since;
+            sink(Deframed::Lost { offset, length: end.saturating_sub(offset) });
+        }
+    }
+}
