@@ -1,1 +1,31 @@
-//! Finding the code that ran.
+//! The code that was traced: finding it, and naming its functions, lines and instructions.
+//!
+//! A [`Finder`] says where to look. A recording has a [`Binary`] for each file that it names, and a
+//! [`Mapping`] for each place where one was loaded.
+
+mod apk;
+mod binary;
+mod branch_fixup;
+mod build_id;
+mod candidate;
+mod description;
+mod elf;
+mod file_bytes;
+mod finder;
+mod index;
+mod kallsyms;
+mod kernel;
+mod mapping;
+mod module;
+mod places;
+mod problem;
+mod root;
+
+pub use binary::Binary;
+pub use build_id::BuildId;
+pub(crate) use description::{Description, Inode, Kind};
+pub(crate) use elf::Segment;
+pub(crate) use file_bytes::FileBytes;
+pub use finder::{Finder, Found, Request};
+pub use mapping::Mapping;
+pub use problem::{Problem, ProblemKind};

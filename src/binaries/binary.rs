@@ -1,0 +1,168 @@
+//! A program, library, kernel or module that trace may run through.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::{fmt, iter};
+
+use object::elf::{EM_AARCH64, ET_DYN};
+
+use super::candidate::{self, Candidate, OpenFile, Outcome, Source};
+use super::elf::Elf;
+use super::kallsyms::Kallsyms;
+use super::places::Places;
+use super::{BuildId, Description, FileBytes, Finder, Kind, Problem, Segment};
+
+/// A file of code that a recording names. It is searched for when it is first needed, and once.
+///
+/// Files are mapped into memory, and must not be changed while they are in use.
+pub struct Binary {
+    path: String,
+    pub(super) wanted: Description,
+    pub(super) finder: Finder,
+    outcome: OnceLock<Outcome>,
+    kallsyms: OnceLock<Option<Arc<Kallsyms>>>,
+}
+
+impl Binary {
+    /// A binary that `finder` will search for.
+    pub(crate) fn new(wanted: Description, finder: &Finder) -> Arc<Self> {
+        Arc::new(Self {
+            path: String::from_utf8_lossy(&wanted.path).into_owned(),
+            wanted,
+            finder: finder.clone(),
+            outcome: OnceLock::new(),
+            kallsyms: OnceLock::new(),
+        })
+    }
+
+    /// The ELF file or memory dump at `path` on this host. `finder` supplies its debug file.
+    /// A file that cannot be used gives a binary with a [`problem`](Self::problem).
+    pub fn open(path: impl AsRef<Path>, finder: &Finder) -> Arc<Self> {
+        Self::from_candidate(Candidate::new(path.as_ref().to_owned()), finder)
+    }
+
+    /// An ELF file or memory dump that is already in memory, to be known as `name`.
+    pub fn from_bytes(name: &str, bytes: Vec<u8>) -> Arc<Self> {
+        let candidate = Candidate::with_source(name.into(), Source::Bytes(bytes.into()));
+        Self::from_candidate(candidate, &Finder::new())
+    }
+
+    fn from_candidate(candidate: Candidate, finder: &Finder) -> Arc<Self> {
+        let binary = Self::named(&candidate.path.to_string_lossy(), finder);
+        let candidates = iter::once(Candidate { may_be_raw: true, ..candidate });
+        binary.outcome.get_or_init(|| candidate::choose(candidates, &binary.wanted));
+        binary
+    }
+
+    /// Bytes of memory, taken as they are whatever they look like.
+    pub(crate) fn from_dump(name: &str, bytes: FileBytes) -> Arc<Self> {
+        let binary = Self::named(name, &Finder::new());
+        let file = OpenFile { path: PathBuf::from(name), bytes, elf: None };
+        binary.outcome.get_or_init(|| Outcome { file: Some(file), problem: None });
+        binary
+    }
+
+    fn named(name: &str, finder: &Finder) -> Arc<Self> {
+        Self::new(Description { path: name.into(), ..Description::default() }, finder)
+    }
+
+    /// The name in the recording: a path on the recorded system, or a name such as `[vdso]`.
+    /// It is untrusted text; print it through [`Printable`](crate::Printable).
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
+    /// The build ID in the recording, or else that of the file that was found.
+    pub fn build_id(&self) -> Option<BuildId> {
+        self.wanted.build_id.or_else(|| self.elf()?.build_id)
+    }
+
+    /// The file on this host that was found for it.
+    pub fn file(&self) -> Option<&Path> {
+        self.code_file().map(|file| file.path.as_path())
+    }
+
+    /// Why its code cannot be read, or `None` if it can.
+    pub fn problem(&self) -> Option<&Problem> {
+        if self.kcore().is_some() { None } else { self.outcome().problem.as_ref() }
+    }
+
+    pub(crate) fn kind(&self) -> Kind {
+        self.wanted.kind
+    }
+
+    /// The loaded parts of the ELF file, in order of address. For a module, its code sections.
+    pub(crate) fn segments(&self) -> &[Segment] {
+        self.elf().map_or(&[], |elf| &elf.segments)
+    }
+
+    /// Whether it is a shared library or a position-independent executable.
+    pub(crate) fn is_position_independent(&self) -> bool {
+        self.elf().is_some_and(|elf| elf.kind == ET_DYN)
+    }
+
+    /// Whether it is an AArch64 ELF file, so that all its code is A64.
+    pub(crate) fn is_aarch64(&self) -> bool {
+        self.elf().is_some_and(|elf| elf.machine == EM_AARCH64)
+    }
+
+    /// The file's bytes from a link address to the end of its segment.
+    pub(crate) fn code(&self, link_address: u64) -> &[u8] {
+        let elf = self.code_file().and_then(|file| file.elf.as_ref());
+        elf.map_or(&[], |elf| elf.bytes_at(link_address))
+    }
+
+    #[inline]
+    fn outcome(&self) -> &Outcome {
+        self.outcome.get_or_init(|| candidate::search(&self.finder, &self.wanted))
+    }
+
+    #[inline]
+    pub(super) fn code_file(&self) -> Option<&OpenFile> {
+        let outcome = self.outcome();
+        outcome.file.as_ref().filter(|_| outcome.problem.is_none())
+    }
+
+    /// The file that gives the link addresses, which is a debug file if no code was found.
+    #[inline]
+    pub(super) fn elf(&self) -> Option<&Elf> {
+        self.outcome().file.as_ref()?.elf.as_ref()
+    }
+
+    /// The saved memory of the kernel, for a binary that is part of it.
+    #[inline]
+    pub(super) fn kcore(&self) -> Option<&Elf> {
+        self.finder.kcore.as_deref().filter(|_| matches!(self.kind(), Kind::Kernel | Kind::Module))
+    }
+
+    /// The kernel's symbol list, for a binary that is part of it.
+    pub(super) fn kallsyms(&self) -> Option<&Kallsyms> {
+        let find = || match (self.kind(), &self.finder.kallsyms) {
+            (Kind::Kernel | Kind::Module, Some(recorded)) => Some(Arc::clone(recorded)),
+            // A cached list may be from another boot. That moves the kernel as a whole, which can
+            // be undone, but scatters the modules.
+            (Kind::Kernel, None) => {
+                let files = self.places(self.wanted.build_id, false).in_perf_caches(&["kallsyms"]);
+                let mut texts = files.iter().filter_map(|file| FileBytes::open(file).ok());
+                texts
+                    .find(|text| Elf::parse(text).is_none())
+                    .map(|text| Arc::new(Kallsyms::new(text)))
+            }
+            _ => None,
+        };
+        self.kallsyms.get_or_init(find).as_deref()
+    }
+
+    pub(super) fn places(&self, build_id: Option<BuildId>, wants_debug_info: bool) -> Places<'_> {
+        Places { finder: &self.finder, wanted: &self.wanted, build_id, wants_debug_info }
+    }
+}
+
+impl fmt::Debug for Binary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Binary")
+            .field("path", &self.path)
+            .field("build_id", &self.wanted.build_id)
+            .finish_non_exhaustive()
+    }
+}

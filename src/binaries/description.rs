@@ -1,0 +1,103 @@
+//! What a recording says about a binary.
+
+use std::path::{Path, PathBuf};
+
+use super::BuildId;
+
+/// The part that a binary plays, which decides where it is looked for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) enum Kind {
+    /// A program or a library, or user memory without a file, such as `//anon`.
+    #[default]
+    User,
+    Vdso,
+    Kernel,
+    /// Named by its path, or as `[name]`.
+    Module,
+}
+
+/// The device and inode that a file had when it was recorded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Inode {
+    pub(crate) major: u32,
+    pub(crate) minor: u32,
+    pub(crate) number: u64,
+}
+
+/// Everything that is known of a binary before it is found.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Description {
+    /// The name in the recording, which need not be UTF-8.
+    pub(crate) path: Vec<u8>,
+    pub(crate) build_id: Option<BuildId>,
+    pub(crate) kind: Kind,
+    /// Without a build ID, this can show that a file of this host is the one that ran.
+    pub(crate) inode: Option<Inode>,
+    /// `uname -m` on the recorded system.
+    pub(crate) machine: Option<String>,
+    /// `uname -r` on the recorded system.
+    pub(crate) release: Option<String>,
+}
+
+impl Description {
+    /// Where the file was on the recorded system, or `None` for memory that had no file.
+    pub(super) fn file_path(&self) -> Option<PathBuf> {
+        const ANONYMOUS: [&[u8]; 7] = [
+            b"[",
+            b"//anon",
+            b"/anon_hugepage",
+            b"/dev/zero",
+            b"/dev/ashmem",
+            b"/memfd:",
+            b"/SYSV",
+        ];
+        let path = self.path.strip_suffix(b" (deleted)").unwrap_or(&self.path);
+        let anonymous = path.is_empty() || ANONYMOUS.iter().any(|start| path.starts_with(start));
+        (!anonymous).then(|| path_from_bytes(path))
+    }
+
+    /// The name that the kernel knows a module by.
+    pub(super) fn module_name(&self) -> String {
+        module_name(&path_from_bytes(&self.path))
+    }
+}
+
+/// `snd_pcm` for `[snd_pcm]` and for `sound/snd-pcm.ko.zst`.
+pub(super) fn module_name(path: &Path) -> String {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let name = name.rsplit_once(".ko").map_or(&*name, |(stem, _)| stem);
+    name.trim_matches(['[', ']']).replace('-', "_")
+}
+
+/// Splits `x.apk!/lib/y.so` into the archive and the name of its member.
+pub(super) fn split_archive(path: &Path) -> Option<(&Path, &str)> {
+    let (archive, member) = path.to_str()?.split_once("!/")?;
+    Some((Path::new(archive), member))
+}
+
+#[cfg(unix)]
+pub(super) fn path_from_bytes(bytes: &[u8]) -> PathBuf {
+    <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).into()
+}
+
+#[cfg(not(unix))]
+pub(super) fn path_from_bytes(bytes: &[u8]) -> PathBuf {
+    String::from_utf8_lossy(bytes).into_owned().into()
+}
+
+impl Inode {
+    /// Whether `path` on this host is the very file that was recorded.
+    #[cfg(target_os = "linux")]
+    pub(super) fn is_at(self, path: &Path) -> bool {
+        use std::os::unix::fs::MetadataExt;
+        let (major, minor) = (u64::from(self.major), u64::from(self.minor));
+        // How stat(2) packs the kernel's 12-bit major and 20-bit minor numbers.
+        let device = (major << 8) | (minor & 0xff) | ((minor & !0xff) << 12);
+        path.metadata().is_ok_and(|file| file.dev() == device && file.ino() == self.number)
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub(super) fn is_at(self, _: &Path) -> bool {
+        false
+    }
+}

@@ -1,0 +1,335 @@
+//! ELF files of either class and byte order, in one plain form.
+//!
+//! Each table is read on its own, so a memory dump, which has program headers but has lost its
+//! section headers, is still of use.
+
+use std::ffi::CStr;
+
+use object::elf::{self, FileHeader32, FileHeader64};
+use object::read::elf::{FileHeader, NoteIterator, ProgramHeader, Rela, SectionHeader, Sym};
+use object::{Endianness, Pod, ReadRef};
+
+use super::file_bytes::available;
+use super::{BuildId, FileBytes};
+
+/// Longer names are cut, so that a table without terminators cannot take quadratic time.
+pub(super) const MAX_NAME_LENGTH: u64 = 16 << 10;
+/// Only this many note sections and segments are searched for the build ID.
+const MAX_NOTE_TABLES: usize = 64;
+
+#[derive(Debug)]
+pub(super) struct Elf {
+    pub(super) bytes: FileBytes,
+    pub(super) endian: Endianness,
+    pub(super) is_64: bool,
+    pub(super) machine: u16,
+    /// `ET_EXEC`, `ET_DYN`, `ET_REL` or `ET_CORE`.
+    pub(super) kind: u16,
+    pub(super) build_id: Option<BuildId>,
+    pub(super) sections: Vec<Section>,
+    /// In order of address.
+    pub(super) segments: Vec<Segment>,
+    segments_by_offset: Vec<Segment>,
+    section_names: u32,
+}
+
+/// A part of a file that is loaded into memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Segment {
+    /// The link address.
+    pub(crate) address: u64,
+    pub(crate) offset: u64,
+    /// The number of bytes that come from the file.
+    pub(crate) size: u64,
+    pub(crate) executable: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Section {
+    name: u32,
+    pub(super) kind: u32,
+    pub(super) flags: u64,
+    pub(super) address: u64,
+    pub(super) offset: u64,
+    pub(super) size: u64,
+    pub(super) alignment: u64,
+    pub(super) link: u32,
+    pub(super) info: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Symbol {
+    name: u32,
+    name_table: u32,
+    /// The link address. On 32-bit Arm, bit 0 is set for a Thumb function.
+    pub(super) address: u64,
+    pub(super) size: u64,
+    pub(super) kind: u8,
+    pub(super) binding: u8,
+    pub(super) section: u16,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Relocation {
+    pub(super) offset: u64,
+    pub(super) kind: u32,
+    pub(super) symbol: Option<Symbol>,
+    /// `None` where it is kept in the place to be relocated.
+    pub(super) addend: Option<i64>,
+}
+
+impl Section {
+    pub(super) fn is_code(&self) -> bool {
+        let wanted = u64::from(elf::SHF_ALLOC | elf::SHF_EXECINSTR);
+        self.flags & wanted == wanted
+    }
+
+    pub(super) fn has_bytes(&self) -> bool {
+        self.kind != elf::SHT_NOBITS && self.size != 0
+    }
+
+    pub(super) fn end(&self) -> u64 {
+        self.address.saturating_add(self.size)
+    }
+}
+
+impl Elf {
+    /// `None` unless `bytes` start with a valid ELF header.
+    pub(super) fn parse(bytes: &FileBytes) -> Option<Self> {
+        Self::parse_as::<FileHeader64<Endianness>>(bytes)
+            .or_else(|| Self::parse_as::<FileHeader32<Endianness>>(bytes))
+    }
+
+    fn parse_as<H: FileHeader<Endian = Endianness>>(bytes: &FileBytes) -> Option<Self> {
+        let data: &[u8] = bytes;
+        let header = H::parse(data).ok()?;
+        let endian = header.endian().ok()?;
+        let program = header.program_headers(endian, data).unwrap_or_default();
+        let sections = header.section_headers(endian, data).unwrap_or_default();
+
+        // Sections first: in a debug file the program headers may describe the original.
+        let section_notes = sections.iter().filter_map(|s| s.notes(endian, data).ok().flatten());
+        let segment_notes = program.iter().filter_map(|p| p.notes(endian, data).ok().flatten());
+        let build_id = section_notes
+            .take(MAX_NOTE_TABLES)
+            .chain(segment_notes.take(MAX_NOTE_TABLES))
+            .find_map(|notes| find_build_id::<H>(notes, endian));
+
+        let sections = sections.iter().map(|section| Section {
+            name: section.sh_name(endian),
+            kind: section.sh_type(endian),
+            flags: section.sh_flags(endian).into(),
+            address: section.sh_addr(endian).into(),
+            offset: section.sh_offset(endian).into(),
+            size: section.sh_size(endian).into(),
+            alignment: section.sh_addralign(endian).into(),
+            link: section.sh_link(endian),
+            info: section.sh_info(endian),
+        });
+        let loads = program.iter().filter(|segment| segment.p_type(endian) == elf::PT_LOAD);
+        let segments = loads.map(|segment| Segment {
+            address: segment.p_vaddr(endian).into(),
+            offset: segment.p_offset(endian).into(),
+            size: segment.p_filesz(endian).into(),
+            executable: segment.p_flags(endian) & elf::PF_X != 0,
+        });
+        let mut file = Self {
+            bytes: bytes.clone(),
+            endian,
+            is_64: header.is_type_64(),
+            machine: header.e_machine(endian),
+            kind: header.e_type(endian),
+            build_id,
+            sections: sections.collect(),
+            segments: segments.filter(|segment| segment.size != 0).collect(),
+            segments_by_offset: Vec::new(),
+            section_names: header.shstrndx(endian, data).unwrap_or(0),
+        };
+        if file.is_relocatable() {
+            file.link_code_sections();
+        }
+        file.segments.sort_by_key(|segment| (segment.address, segment.executable));
+        file.segments_by_offset = file.segments.clone();
+        file.segments_by_offset.sort_by_key(|segment| (segment.offset, segment.executable));
+        Some(file)
+    }
+
+    /// Every section of a relocatable file is at address 0. Tools take an address in a kernel
+    /// module for an offset into `.text`, so that stays there, and the other code follows it.
+    fn link_code_sections(&mut self) {
+        let mut order: Vec<usize> = (0..self.sections.len()).collect();
+        order.retain(|&index| self.sections[index].is_code());
+        order.sort_by_cached_key(|&index| self.section_name(&self.sections[index]) != b".text");
+        self.segments.clear();
+        let mut next = 0_u64;
+        for index in order {
+            let section = &mut self.sections[index];
+            section.address = next.checked_next_multiple_of(4).unwrap_or(next);
+            next = section.end();
+            if section.has_bytes() {
+                let Section { address, offset, size, .. } = *section;
+                self.segments.push(Segment { address, offset, size, executable: true });
+            }
+        }
+    }
+
+    pub(super) fn is_relocatable(&self) -> bool {
+        self.kind == elf::ET_REL
+    }
+
+    /// Whether the code has been taken out, as by `objcopy --only-keep-debug`.
+    pub(super) fn is_debug_only(&self) -> bool {
+        let code = || self.sections.iter().filter(|section| section.is_code());
+        code().any(|section| section.kind == elf::SHT_NOBITS) && !code().any(Section::has_bytes)
+    }
+
+    pub(super) fn section_name(&self, section: &Section) -> &[u8] {
+        self.string(self.section_names, section.name)
+    }
+
+    pub(super) fn section_index(&self, name: &str) -> Option<usize> {
+        self.sections.iter().position(|section| self.section_name(section) == name.as_bytes())
+    }
+
+    pub(super) fn section(&self, name: &str) -> Option<&Section> {
+        self.section_index(name).map(|index| &self.sections[index])
+    }
+
+    /// As much of a section as the file holds.
+    pub(super) fn contents(&self, section: &Section) -> &[u8] {
+        available(&self.bytes, section.offset, if section.has_bytes() { section.size } else { 0 })
+    }
+
+    fn string(&self, table: u32, offset: u32) -> &[u8] {
+        let table = self.sections.get(table as usize).map_or(&[][..], |table| self.contents(table));
+        until_nul(available(table, offset.into(), MAX_NAME_LENGTH))
+    }
+
+    pub(super) fn symbol_name(&self, symbol: &Symbol) -> &[u8] {
+        self.string(symbol.name_table, symbol.name)
+    }
+
+    /// The entries of the table of a kind: `SHT_SYMTAB` or `SHT_DYNSYM`.
+    pub(super) fn symbols(&self, kind: u32) -> impl Iterator<Item = Symbol> {
+        let table = self.sections.iter().find(|section| section.kind == kind);
+        (1..).map_while(move |index| self.symbol(table?, index))
+    }
+
+    fn symbol(&self, table: &Section, index: u64) -> Option<Symbol> {
+        if self.is_64 {
+            self.symbol_as::<elf::Sym64<Endianness>>(table, index)
+        } else {
+            self.symbol_as::<elf::Sym32<Endianness>>(table, index)
+        }
+    }
+
+    fn symbol_as<S: Sym<Endian = Endianness>>(
+        &self,
+        table: &Section,
+        index: u64,
+    ) -> Option<Symbol> {
+        let symbol: &S = self.entry(table, index)?;
+        let section = symbol.st_shndx(self.endian);
+        let base = self.sections.get(usize::from(section)).filter(|_| self.is_relocatable());
+        let value: u64 = symbol.st_value(self.endian).into();
+        Some(Symbol {
+            name: symbol.st_name(self.endian),
+            name_table: table.link,
+            address: value.wrapping_add(base.map_or(0, |base| base.address)),
+            size: symbol.st_size(self.endian).into(),
+            kind: symbol.st_type(),
+            binding: symbol.st_bind(),
+            section,
+        })
+    }
+
+    /// The entries of a `SHT_REL` or `SHT_RELA` section.
+    pub(super) fn relocations(&self, table: &Section) -> impl Iterator<Item = Relocation> {
+        let table = *table;
+        (0..).map_while(move |index| {
+            if self.is_64 {
+                self.relocation_as::<FileHeader64<Endianness>>(&table, index)
+            } else {
+                self.relocation_as::<FileHeader32<Endianness>>(&table, index)
+            }
+        })
+    }
+
+    fn relocation_as<H: FileHeader<Endian = Endianness>>(
+        &self,
+        table: &Section,
+        index: u64,
+    ) -> Option<Relocation> {
+        let entry: H::Rela = match table.kind {
+            elf::SHT_RELA => *self.entry(table, index)?,
+            elf::SHT_REL => (*self.entry::<H::Rel>(table, index)?).into(),
+            _ => return None,
+        };
+        let symbol = entry.r_sym(self.endian, false);
+        let symbols = self.sections.get(table.link as usize).filter(|_| symbol != 0);
+        Some(Relocation {
+            offset: entry.r_offset(self.endian).into(),
+            kind: entry.r_type(self.endian, false),
+            symbol: symbols.and_then(|symbols| self.symbol(symbols, symbol.into())),
+            addend: (table.kind == elf::SHT_RELA).then(|| entry.r_addend(self.endian).into()),
+        })
+    }
+
+    /// The sections that hold relocations, as far as they can all be distinct parts of the file.
+    pub(super) fn relocation_tables(&self) -> impl Iterator<Item = &Section> {
+        let tables =
+            self.sections.iter().filter(|s| matches!(s.kind, elf::SHT_REL | elf::SHT_RELA));
+        tables.scan(self.bytes.len(), |left, table| {
+            *left = left.checked_sub(self.contents(table).len())?;
+            Some(table)
+        })
+    }
+
+    fn entry<T: Pod>(&self, table: &Section, index: u64) -> Option<&T> {
+        self.contents(table).read_at(index.checked_mul(size_of::<T>() as u64)?).ok()
+    }
+
+    /// The bytes from a link address to the end of its segment.
+    #[inline]
+    pub(super) fn bytes_at(&self, address: u64) -> &[u8] {
+        let Some((segment, within)) = locate(&self.segments, address, |s| s.address) else {
+            return &[];
+        };
+        available(available(&self.bytes, segment.offset, segment.size), within, u64::MAX)
+    }
+
+    pub(super) fn offset_of(&self, address: u64) -> Option<u64> {
+        let (segment, within) = locate(&self.segments, address, |segment| segment.address)?;
+        segment.offset.checked_add(within)
+    }
+
+    pub(super) fn address_of(&self, offset: u64) -> Option<u64> {
+        let (segment, within) = locate(&self.segments_by_offset, offset, |segment| segment.offset)?;
+        segment.address.checked_add(within)
+    }
+}
+
+/// The segment that holds `position`, and how far into it that is. They are in order of `start`.
+#[inline]
+pub(super) fn locate(
+    segments: &[Segment],
+    position: u64,
+    start: impl Fn(&Segment) -> u64,
+) -> Option<(&Segment, u64)> {
+    let segment = segments[..segments.partition_point(|s| start(s) <= position)].last()?;
+    let within = position.checked_sub(start(segment))?;
+    (within < segment.size).then_some((segment, within))
+}
+
+pub(super) fn until_nul(bytes: &[u8]) -> &[u8] {
+    CStr::from_bytes_until_nul(bytes).map_or(bytes, CStr::to_bytes)
+}
+
+fn find_build_id<H: FileHeader>(mut notes: NoteIterator<H>, endian: H::Endian) -> Option<BuildId> {
+    while let Ok(Some(note)) = notes.next() {
+        if note.name() == elf::ELF_NOTE_GNU && note.n_type(endian) == elf::NT_GNU_BUILD_ID {
+            return BuildId::new(note.desc());
+        }
+    }
+    None
+}

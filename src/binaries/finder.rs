@@ -1,0 +1,183 @@
+//! The user's choice of where to look for binaries.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::elf::Elf;
+use super::index::Index;
+use super::kallsyms::Kallsyms;
+use super::{Binary, BuildId, Description, FileBytes, Kind, root};
+use crate::Printable;
+
+type Lookup = dyn Fn(&Request<'_>) -> Option<Found> + Send + Sync;
+
+/// Says where the binaries of a recording are.
+///
+/// The default searches perf's build-ID cache in `~/.debug`, the debuginfod client's cache, and the
+/// recorded path. No file is used whose build ID or machine differs from the recorded one. Clones
+/// share the indexes of their directories.
+///
+/// ```
+/// use opencsd::binaries::Finder;
+///
+/// let finder = Finder::new().symfs("sysroot").symdir("out/symbols").vmlinux("vmlinux");
+/// let problem = finder.find("/usr/bin/absent", None).problem().unwrap().to_string();
+/// assert!(problem.starts_with("not found"));
+/// ```
+#[derive(Clone, Default)]
+pub struct Finder {
+    pub(super) symfs: Option<PathBuf>,
+    pub(super) buildid_dir: Option<PathBuf>,
+    pub(super) symdirs: Vec<Arc<Index>>,
+    pub(super) vmlinux: Option<PathBuf>,
+    pub(super) lookups: Vec<Arc<Lookup>>,
+    /// The kernel's memory, as the recorder saved it.
+    pub(super) kcore: Option<Arc<Elf>>,
+    /// The kernel's symbols, from the boot that was recorded.
+    pub(super) kallsyms: Option<Arc<Kallsyms>>,
+    module_trees: Arc<Mutex<HashMap<PathBuf, Arc<Index>>>>,
+}
+
+/// What a [lookup](Finder::lookup) is asked for.
+#[derive(Clone, Copy, Debug)]
+pub struct Request<'a> {
+    pub(super) path: &'a str,
+    pub(super) build_id: Option<BuildId>,
+    pub(super) wants_debug_info: bool,
+}
+
+/// The answer of a [lookup](Finder::lookup).
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Found {
+    /// The file is at this path.
+    Path(PathBuf),
+    /// These are the contents of the file.
+    Bytes(Vec<u8>),
+}
+
+impl Request<'_> {
+    /// The name of the binary in the recording. It is untrusted, and may hold `..`.
+    pub fn path(&self) -> &str {
+        self.path
+    }
+
+    /// The build ID that the file must have, if it is known.
+    pub fn build_id(&self) -> Option<BuildId> {
+        self.build_id
+    }
+
+    /// Whether a file with DWARF is wanted, rather than one with the code.
+    pub fn wants_debug_info(&self) -> bool {
+        self.wants_debug_info
+    }
+}
+
+impl Finder {
+    /// Searches the default places only.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Looks for recorded paths below `directory`, and not on this host. No path or symbolic link
+    /// leads out of it.
+    #[must_use]
+    pub fn symfs(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.symfs = Some(directory.into());
+        self
+    }
+
+    /// Uses `directory` as perf's build-ID cache, in place of `~/.debug`. It may be an unpacked
+    /// `perf archive`.
+    #[must_use]
+    pub fn buildid_dir(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.buildid_dir = Some(directory.into());
+        self
+    }
+
+    /// Adds a directory tree to search by build ID, or by file name where no ID was recorded.
+    #[must_use]
+    pub fn symdir(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.symdirs.push(Arc::new(Index::new(directory.into(), true)));
+        self
+    }
+
+    /// Names the kernel's ELF file.
+    #[must_use]
+    pub fn vmlinux(mut self, file: impl Into<PathBuf>) -> Self {
+        self.vmlinux = Some(file.into());
+        self
+    }
+
+    /// Adds a search of your own, which comes before the others. Its answer is checked like any
+    /// other. It is called when a binary is first needed, on whichever thread needs it.
+    #[must_use]
+    pub fn lookup(
+        mut self,
+        lookup: impl Fn(&Request<'_>) -> Option<Found> + Send + Sync + 'static,
+    ) -> Self {
+        self.lookups.push(Arc::new(lookup));
+        self
+    }
+
+    /// The program or library that was at `path` on the recorded system.
+    pub fn find(&self, path: &str, build_id: Option<BuildId>) -> Arc<Binary> {
+        let kind = if path.starts_with("[vdso") { Kind::Vdso } else { Kind::User };
+        Binary::new(Description { path: path.into(), build_id, kind, ..Default::default() }, self)
+    }
+
+    /// Takes the kernel's code and symbols from the `kcore_dir` of a recording.
+    #[must_use]
+    pub(crate) fn kcore_dir(mut self, directory: impl AsRef<Path>) -> Self {
+        let open = |name: &str| {
+            let path = root::resolve(directory.as_ref(), Path::new(name)).ok()?;
+            let shown = path.to_string_lossy();
+            FileBytes::open(&path)
+                .inspect_err(|error| log::warn!("cannot read {}: {error}", Printable(&shown)))
+                .ok()
+        };
+        if let Some(bytes) = open("kcore") {
+            self.kcore = Elf::parse(&bytes).filter(|elf| !elf.segments.is_empty()).map(Arc::new);
+            if self.kcore.is_none() {
+                log::warn!("the recording's kcore is not an ELF core file, and is not used");
+            }
+        }
+        match open("kallsyms") {
+            Some(text) => self.kallsyms(text),
+            None => self,
+        }
+    }
+
+    /// Takes the kernel's symbols from a copy of `/proc/kallsyms` that the recording holds.
+    #[must_use]
+    pub(crate) fn kallsyms(mut self, text: FileBytes) -> Self {
+        self.kallsyms = Some(Arc::new(Kallsyms::new(text)));
+        self
+    }
+
+    /// The addresses that kcore holds, which can be more than the recorded kernel mappings.
+    pub(crate) fn kcore_ranges(&self) -> impl Iterator<Item = Range<u64>> {
+        let segments = self.kcore.iter().flat_map(|kcore| &kcore.segments);
+        segments.map(|segment| segment.address..segment.address.saturating_add(segment.size))
+    }
+
+    /// The index of a `lib/modules/<release>`, whose links lead to source trees and are left alone.
+    pub(super) fn module_tree(&self, directory: PathBuf) -> Arc<Index> {
+        let mut trees = self.module_trees.lock().unwrap_or_else(PoisonError::into_inner);
+        let tree = trees.entry(directory.clone());
+        Arc::clone(tree.or_insert_with(|| Arc::new(Index::new(directory, false))))
+    }
+}
+
+impl fmt::Debug for Finder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Finder")
+            .field("symfs", &self.symfs)
+            .field("buildid_dir", &self.buildid_dir)
+            .field("vmlinux", &self.vmlinux)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,99 @@
+//! The files below a directory, by name and by build ID.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use super::description::module_name;
+use super::elf::Elf;
+use super::{BuildId, FileBytes};
+use crate::Printable;
+
+/// A directory that is walked once, when it is first searched.
+#[derive(Debug)]
+pub(super) struct Index {
+    directory: PathBuf,
+    follows_links: bool,
+    by_name: OnceLock<HashMap<OsString, Vec<PathBuf>>>,
+    by_build_id: OnceLock<HashMap<BuildId, Vec<PathBuf>>>,
+}
+
+impl Index {
+    pub(super) fn new(directory: PathBuf, follows_links: bool) -> Self {
+        Self { directory, follows_links, by_name: OnceLock::new(), by_build_id: OnceLock::new() }
+    }
+
+    /// The files with the same name as `path`; those that share more of its directories come first.
+    pub(super) fn named_like(&self, path: &Path) -> Vec<PathBuf> {
+        let mut files = self.names().get(&key(path)).cloned().unwrap_or_default();
+        files.sort_by_cached_key(|file| {
+            let pairs = file.iter().rev().zip(path.iter().rev());
+            std::cmp::Reverse(pairs.take_while(|(ours, theirs)| ours == theirs).count())
+        });
+        files
+    }
+
+    pub(super) fn with_build_id(&self, id: BuildId) -> Vec<PathBuf> {
+        let ids = self.by_build_id.get_or_init(|| {
+            let mut files: Vec<&PathBuf> = self.names().values().flatten().collect();
+            files.sort();
+            let mut ids = HashMap::<_, Vec<_>>::new();
+            for file in files {
+                let elf = FileBytes::open(file).ok().and_then(|bytes| Elf::parse(&bytes));
+                if let Some(id) = elf.and_then(|elf| elf.build_id) {
+                    ids.entry(id).or_default().push(file.clone());
+                }
+            }
+            ids
+        });
+        ids.get(&id).cloned().unwrap_or_default()
+    }
+
+    fn names(&self) -> &HashMap<OsString, Vec<PathBuf>> {
+        self.by_name.get_or_init(|| {
+            let mut names = HashMap::<_, Vec<_>>::new();
+            for file in self.walk() {
+                names.entry(key(&file)).or_default().push(file);
+            }
+            names
+        })
+    }
+
+    /// Every regular file, in order of path.
+    fn walk(&self) -> Vec<PathBuf> {
+        let mut files = Vec::new();
+        let mut visited = HashSet::new();
+        let mut pending = vec![self.directory.clone()];
+        while let Some(path) = pending.pop() {
+            let follow = self.follows_links;
+            let metadata = if follow { path.metadata() } else { path.symlink_metadata() };
+            let Ok(metadata) = metadata else { continue };
+            if metadata.is_file() {
+                files.push(path);
+            } else if metadata.is_dir() && path.canonicalize().is_ok_and(|p| visited.insert(p)) {
+                let first = pending.len();
+                match fs::read_dir(&path) {
+                    Ok(entries) => pending.extend(entries.flatten().map(|entry| entry.path())),
+                    Err(error) => {
+                        log::warn!("cannot search {}: {error}", Printable(&path.to_string_lossy()));
+                    }
+                }
+                pending[first..].sort_by(|a, b| b.cmp(a));
+            }
+        }
+        files
+    }
+}
+
+/// The file name. For a module it leaves out how it is compressed, and whether it has `-` or `_`.
+fn key(path: &Path) -> OsString {
+    let name = path.file_name().unwrap_or_default();
+    let text = name.to_string_lossy();
+    if [".ko", ".ko.gz", ".ko.xz", ".ko.zst"].iter().any(|ending| text.ends_with(ending)) {
+        format!("{}.ko", module_name(path)).into()
+    } else {
+        name.to_owned()
+    }
+}

@@ -1,0 +1,228 @@
+//! A binary at its place in an address space.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use super::file_bytes::available;
+use super::module::{Load, LoadedModule};
+use super::{Binary, FileBytes, Kind, kernel};
+use crate::MemorySpaces;
+
+/// A range of run-time addresses, and the part of a binary that was there.
+#[derive(Clone)]
+pub struct Mapping {
+    /// The recording's dense index of this mapping.
+    pub(crate) id: u32,
+    pub(crate) spaces: MemorySpaces,
+    start: u64,
+    end: u64,
+    binary: Arc<Binary>,
+    placement: Placement,
+    /// An address, and the bytes that were written over the binary's code there.
+    patch: Option<(u64, FileBytes)>,
+}
+
+/// How run-time addresses relate to the binary.
+#[derive(Clone)]
+enum Placement {
+    /// The file's byte at `offset` is at `address`.
+    File {
+        address: u64,
+        offset: u64,
+    },
+    Kernel(Arc<KernelPlacement>),
+    Module(Arc<ModulePlacement>),
+}
+
+struct KernelPlacement {
+    symbol: String,
+    address: u64,
+    shift: OnceLock<u64>,
+}
+
+struct ModulePlacement {
+    load: Load,
+    loaded: OnceLock<Option<LoadedModule>>,
+}
+
+impl Mapping {
+    fn new(binary: Arc<Binary>, start: u64, end: u64, placement: Placement) -> Self {
+        let end = end.max(start);
+        Self { id: 0, spaces: MemorySpaces::ANY, start, end, binary, placement, patch: None }
+    }
+
+    /// Maps the file from `offset` at `start..end`, as `mmap` does.
+    pub(crate) fn file(binary: Arc<Binary>, start: u64, end: u64, offset: u64) -> Self {
+        // Kernels report the vdso's address, or nothing of use, as its offset.
+        let offset = if binary.kind() == Kind::Vdso { 0 } else { offset };
+        Self::new(binary, start, end, Placement::File { address: start, offset })
+    }
+
+    /// Maps a kernel in which `symbol`, such as `_text`, was at `address`; 0 if that was hidden.
+    pub(crate) fn kernel(
+        binary: Arc<Binary>,
+        start: u64,
+        end: u64,
+        symbol: &str,
+        address: u64,
+    ) -> Self {
+        let placement = KernelPlacement { symbol: symbol.into(), address, shift: OnceLock::new() };
+        Self::new(binary, start, end, Placement::Kernel(Arc::new(placement)))
+    }
+
+    /// Maps a module whose `.text` was `text_offset` bytes from `start`, if that is known.
+    /// Calls out of the module can be followed if the mapping of the `kernel` is given.
+    pub(crate) fn module(
+        binary: Arc<Binary>,
+        start: u64,
+        end: u64,
+        text_offset: Option<u64>,
+        kernel: Option<&Mapping>,
+    ) -> Self {
+        let load = Load { start, end, text_offset, kernel: kernel.cloned() };
+        let placement = ModulePlacement { load, loaded: OnceLock::new() };
+        Self::new(binary, start, end, Placement::Module(Arc::new(placement)))
+    }
+
+    /// Maps a dump of memory at `start`, as a binary of its own called `name`.
+    pub(crate) fn bytes(name: &str, start: u64, bytes: FileBytes) -> Self {
+        let end = start.saturating_add(bytes.len() as u64);
+        Self::file(Binary::from_dump(name, bytes), start, end, 0)
+    }
+
+    /// Maps each segment of an ELF file at its link address plus `shift`. Empty if it is not ELF.
+    pub(crate) fn segments(binary: &Arc<Binary>, shift: u64) -> Vec<Self> {
+        let mappings = binary.segments().iter().map(|segment| {
+            let start = segment.address.wrapping_add(shift);
+            Self::file(
+                Arc::clone(binary),
+                start,
+                start.saturating_add(segment.size),
+                segment.offset,
+            )
+        });
+        mappings.collect()
+    }
+
+    /// A mapping of just `bytes` at `address`, which count as this binary's code there.
+    pub(crate) fn patched(&self, address: u64, bytes: FileBytes) -> Self {
+        let end = address.saturating_add(bytes.len() as u64);
+        Self { start: address, end, patch: Some((address, bytes)), ..self.clone() }
+    }
+
+    /// The part of this mapping that lies in `start..end`.
+    pub(crate) fn narrowed(&self, start: u64, end: u64) -> Self {
+        let start = start.clamp(self.start, self.end);
+        Self { start, end: end.clamp(start, self.end), ..self.clone() }
+    }
+
+    /// The first address.
+    #[inline]
+    pub fn start(&self) -> u64 {
+        self.start
+    }
+
+    /// The address after the last.
+    #[inline]
+    pub fn end(&self) -> u64 {
+        self.end
+    }
+
+    /// What was mapped.
+    #[inline]
+    pub fn binary(&self) -> &Arc<Binary> {
+        &self.binary
+    }
+
+    #[inline]
+    fn contains(&self, address: u64) -> bool {
+        (self.start..self.end).contains(&address)
+    }
+
+    /// The offset in the binary's file of a run-time address. `None` outside the mapping, and for
+    /// kernel code whose ELF file was not found.
+    pub fn file_offset(&self, address: u64) -> Option<u64> {
+        match self.placement {
+            _ if !self.contains(address) => None,
+            Placement::File { address: base, offset } => {
+                offset.checked_add(address.checked_sub(base)?)
+            }
+            _ => self.binary.code_file()?.elf.as_ref()?.offset_of(self.link_address(address)?),
+        }
+    }
+
+    /// The address that the binary's own symbols and debug information use for a run-time address.
+    /// `None` outside the mapping, and for user code that has no ELF file.
+    ///
+    /// In a kernel module `.text` is at 0, and the other code sections follow it. Kernel code
+    /// without an ELF file has the addresses of kallsyms.
+    pub fn link_address(&self, address: u64) -> Option<u64> {
+        match &self.placement {
+            _ if !self.contains(address) => None,
+            Placement::File { .. } => self.binary.elf()?.address_of(self.file_offset(address)?),
+            Placement::Kernel(_) => Some(address.wrapping_sub(self.kernel_shift()?)),
+            Placement::Module(_) => match self.loaded_module() {
+                Some(module) => module.link_address(address),
+                None => Some(address),
+            },
+        }
+    }
+
+    /// The code from `address` to the end of what is contiguous; empty if it cannot be read.
+    #[inline]
+    pub(crate) fn code(&self, address: u64) -> &[u8] {
+        if !self.contains(address) {
+            return &[];
+        }
+        let code = match (&self.patch, &self.placement) {
+            (Some((start, bytes)), _) => available(bytes, address - start, u64::MAX),
+            (None, Placement::File { .. }) => {
+                match (self.binary.code_file(), self.file_offset(address)) {
+                    (Some(file), Some(offset)) => available(&file.bytes, offset, u64::MAX),
+                    _ => &[],
+                }
+            }
+            (None, _) => self.kernel_code(address),
+        };
+        available(code, 0, self.end - address)
+    }
+
+    /// kcore comes first, as it has the code as the kernel patched it.
+    fn kernel_code(&self, address: u64) -> &[u8] {
+        match (self.binary.kcore(), &self.placement) {
+            (Some(kcore), Placement::Module(_)) => kcore.bytes_at(address),
+            (Some(kcore), _) if !kcore.bytes_at(address).is_empty() => kcore.bytes_at(address),
+            (_, Placement::Module(_)) => {
+                self.loaded_module().map_or(&[], |module| module.code(address))
+            }
+            _ => self.link_address(address).map_or(&[], |address| self.binary.code(address)),
+        }
+    }
+
+    /// Whether `address` only stands in for the unknown target of a call out of a kernel module.
+    /// It has no code, and is no address that ran.
+    pub(crate) fn is_unknown_target(&self, address: u64) -> bool {
+        self.loaded_module().is_some_and(|module| module.nowhere == Some(address))
+    }
+
+    pub(super) fn kernel_shift(&self) -> Option<u64> {
+        let Placement::Kernel(placed) = &self.placement else { return None };
+        Some(
+            *placed
+                .shift
+                .get_or_init(|| kernel::shift(&self.binary, &placed.symbol, placed.address)),
+        )
+    }
+
+    fn loaded_module(&self) -> Option<&LoadedModule> {
+        let Placement::Module(placed) = &self.placement else { return None };
+        let load = || Some(LoadedModule::new(&self.binary, self.binary.elf()?, &placed.load));
+        placed.loaded.get_or_init(load).as_ref()
+    }
+}
+
+impl fmt::Debug for Mapping {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Mapping({:#x}..{:#x}, {:?})", self.start, self.end, self.binary.path())
+    }
+}

@@ -1,0 +1,136 @@
+//! Why a binary's code is not available.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use object::elf;
+
+use super::{BuildId, Description, Kind};
+use crate::Printable;
+
+/// Why a binary has no code. It displays as the cause, and the option that would supply the file.
+#[derive(Clone, Debug)]
+pub struct Problem {
+    cause: Cause,
+    file: Option<PathBuf>,
+    advice: Option<&'static str>,
+}
+
+/// The kinds of [`Problem`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ProblemKind {
+    /// No file with the code was found.
+    Missing,
+    /// A file was found, but it is another build.
+    BuildIdMismatch,
+    /// A file was found, but it is for another architecture.
+    MachineMismatch,
+    /// A file was found, but it could not be read.
+    Unreadable,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Cause {
+    NotFound,
+    Anonymous,
+    DebugOnly,
+    /// A system file of this host, which nothing shows to be the one that ran.
+    HostFile,
+    /// A symbolic link that only leads somewhere if it may leave `--symfs`.
+    LinkLeavesRoot,
+    BuildId {
+        wanted: BuildId,
+        found: Option<BuildId>,
+    },
+    Machine(u16),
+    Unreadable(String),
+}
+
+impl Problem {
+    pub(super) fn new(cause: Cause, file: Option<PathBuf>) -> Self {
+        Self { cause, file, advice: None }
+    }
+
+    /// Adds the options that would supply the binary.
+    pub(super) fn with_advice(mut self, wanted: &Description) -> Self {
+        self.advice = match (&self.cause, wanted.kind, wanted.build_id) {
+            (Cause::Anonymous, ..) => None,
+            (Cause::HostFile, ..) => Some(
+                "give a copy of the recorded system's files with --symfs DIR, \
+                 or --symfs / if it is this one",
+            ),
+            (_, Kind::Kernel, _) => {
+                Some("give the kernel with --vmlinux FILE, or record with --kcore")
+            }
+            (_, Kind::Module, _) => {
+                Some("give it with --symdir DIR or --symfs DIR, or record with --kcore")
+            }
+            (_, Kind::Vdso, Some(_)) => {
+                Some("unpack the output of `perf archive`, and give it with --buildid-dir DIR")
+            }
+            (_, Kind::Vdso, None) => Some("save a copy as DIR/[vdso], and give --symfs DIR"),
+            (_, Kind::User, Some(_)) => {
+                Some("give it with --symfs DIR, --symdir DIR or --buildid-dir DIR")
+            }
+            (_, Kind::User, None) => Some("give it with --symfs DIR or --symdir DIR"),
+        };
+        self
+    }
+
+    /// What went wrong, in brief.
+    pub fn kind(&self) -> ProblemKind {
+        match self.cause {
+            Cause::NotFound
+            | Cause::Anonymous
+            | Cause::DebugOnly
+            | Cause::HostFile
+            | Cause::LinkLeavesRoot => ProblemKind::Missing,
+            Cause::BuildId { .. } => ProblemKind::BuildIdMismatch,
+            Cause::Machine(_) => ProblemKind::MachineMismatch,
+            Cause::Unreadable(_) => ProblemKind::Unreadable,
+        }
+    }
+
+    /// The file that was found and turned down, if there was one.
+    pub fn file(&self) -> Option<&Path> {
+        self.file.as_deref()
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(file) = &self.file {
+            write!(f, "{} ", Printable(&file.to_string_lossy()))?;
+        }
+        match &self.cause {
+            Cause::NotFound => f.write_str("not found"),
+            Cause::Anonymous => f.write_str("no file holds this memory, as with generated code"),
+            Cause::DebugOnly => f.write_str("holds debug information but no code"),
+            Cause::HostFile => f.write_str(
+                "belongs to this host, and the recording has no build ID to check it by",
+            ),
+            Cause::LinkLeavesRoot => f.write_str("is a link to a file outside --symfs"),
+            Cause::BuildId { wanted, found: Some(found) } => {
+                write!(f, "does not match: its build ID is {found}, not {wanted}")
+            }
+            Cause::BuildId { wanted, found: None } => {
+                write!(f, "does not match: it has no build ID, and {wanted} was recorded")
+            }
+            Cause::Machine(machine) => {
+                f.write_str("does not match: it is for another machine, ")?;
+                match *machine {
+                    elf::EM_386 => f.write_str("x86"),
+                    elf::EM_X86_64 => f.write_str("x86-64"),
+                    elf::EM_ARM => f.write_str("32-bit Arm"),
+                    elf::EM_AARCH64 => f.write_str("AArch64"),
+                    other => write!(f, "ELF machine {other}"),
+                }
+            }
+            Cause::Unreadable(reason) => write!(f, "cannot be read: {}", Printable(reason)),
+        }?;
+        self.advice.map_or(Ok(()), |advice| write!(f, "; {advice}"))
+    }
+}
+
+impl std::error::Error for Problem {}
