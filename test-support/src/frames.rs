@@ -1,0 +1,63 @@
+//! CoreSight's 16-byte frames, in which the trace of several units shares a buffer.
+
+use crate::Rng;
+
+/// What a sink's driver writes over the start of a buffer that has wrapped.
+pub const BARRIER: [u8; 16] = *b"\xff\xff\xff\x7f\xff\xff\xff\x7f\xff\xff\xff\x7f\xff\xff\xff\x7f";
+
+/// Frames that hold each piece under its trace ID, in order. The last frame is padded under ID 0.
+pub fn format<B: AsRef<[u8]>>(pieces: &[(u8, B)]) -> Vec<u8> {
+    const PADDING: (u8, u8) = (0, 0);
+    let mut bytes = pieces
+        .iter()
+        .flat_map(|(id, piece)| piece.as_ref().iter().map(|&byte| (*id, byte)))
+        .peekable();
+    let mut frames = Vec::new();
+    let mut current = None;
+    while bytes.peek().is_some() {
+        let mut frame = [0; 16];
+        for pair in 0..7 {
+            let (id, byte) = bytes.next().unwrap_or(PADDING);
+            let (next_id, next_byte) = bytes.peek().copied().unwrap_or(PADDING);
+            // After an ID, the flag says that the pair's data still belongs to the old one.
+            let (even, flag, odd) = if current.replace(id) != Some(id) {
+                (id << 1 | 1, 0, byte)
+            } else if next_id != id {
+                current = Some(next_id);
+                (next_id << 1 | 1, 1, byte)
+            } else {
+                bytes.next();
+                (byte & !1, byte & 1, next_byte)
+            };
+            (frame[2 * pair], frame[2 * pair + 1]) = (even, odd);
+            frame[15] |= flag << pair;
+        }
+        let (id, byte) = bytes.peek().copied().unwrap_or(PADDING);
+        if current.replace(id) == Some(id) {
+            bytes.next();
+            frame[14] = byte & !1;
+            frame[15] |= byte << 7;
+        } else {
+            frame[14] = id << 1 | 1;
+        }
+        frames.extend(frame);
+    }
+    frames
+}
+
+/// Frames in which `streams` take turns at random, for up to `longest` bytes each.
+pub fn interleave<B: AsRef<[u8]>>(rng: &mut Rng, streams: &[(u8, B)], longest: usize) -> Vec<u8> {
+    let mut waiting: Vec<_> = streams
+        .iter()
+        .map(|(id, stream)| (*id, rng.chunks(stream.as_ref(), longest).into_iter()))
+        .collect();
+    let mut pieces = Vec::new();
+    while !waiting.is_empty() {
+        let turn = rng.below(waiting.len());
+        match waiting[turn].1.next() {
+            Some(piece) => pieces.push((waiting[turn].0, piece)),
+            None => drop(waiting.swap_remove(turn)),
+        }
+    }
+    format(&pieces)
+}
