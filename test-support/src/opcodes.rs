@@ -68,7 +68,8 @@ pub mod a32 {
     pub const BLX: u32 = 0xe12f_ff31;
     pub const BX_LR: u32 = 0xe12f_ff1e;
     pub const SVC: u32 = 0xef00_0000;
-    pub const ERET: u32 = 0xe160_006e;
+    /// `subs pc, lr, #0`
+    pub const ERET: u32 = 0xe25e_f000;
 
     pub fn b(offset: i64) -> u32 {
         0xea00_0000 | field(offset - 8, 2, 24)

@@ -29,3 +29,11 @@ pub fn binary() -> PathBuf {
 pub fn expected() -> serde_json::Value {
     serde_json::from_slice(&std::fs::read(folder().join("expected.json")).unwrap()).unwrap()
 }
+
+/// A digest of the addresses of all executed instructions, in order.
+pub fn checksum(addresses: impl IntoIterator<Item = u64>) -> String {
+    format!(
+        "{:016x}",
+        addresses.into_iter().fold(0, |digest, address| crate::Rng::new(digest ^ address).u64())
+    )
+}
