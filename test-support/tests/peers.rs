@@ -144,8 +144,9 @@ fn the_lister_follows_the_return_stack() {
 
 fn two_processes() -> Scene {
     let mut rng = Rng::new(3);
-    let threads = [(100, "one"), (200, "two")].map(|(pid, name)| {
-        let program = Program::random(&mut rng, Isa::A64, 0x40_0000, 30);
+    // At different addresses: perf 6.1 mixes up the code of processes that share a sink.
+    let threads = [(100, "one", 0x40_0000), (200, "two", 0x80_0000)].map(|(pid, name, base)| {
+        let program = Program::random(&mut rng, Isa::A64, base, 30);
         Thread::new(pid, name, &program, program.walk(&mut rng, 2000))
     });
     Scene { cpus: 3, ..Scene::new(threads) }
