@@ -16,6 +16,8 @@ pub enum GapCause {
     CodeMismatch,
     /// The trace went past one of the decoder's limits.
     Limit,
+    /// Trace of a kind that OpenCSD does not decode, such as data trace or Jazelle code.
+    Unsupported,
     /// The code that ran could not be read.
     UnreadableCode,
     /// The trace says how many instructions ran, but not which.
@@ -41,6 +43,7 @@ impl GapCause {
             Self::Overflow => "overflow",
             Self::CodeMismatch => "code-mismatch",
             Self::Limit => "limit",
+            Self::Unsupported => "unsupported",
             Self::UnreadableCode => "unreadable-code",
             Self::UnknownPath => "unknown-path",
             Self::UnknownTraceId => "unknown-trace-id",

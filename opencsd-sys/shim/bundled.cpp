@@ -1,0 +1,130 @@
+// What the shim attaches to a tree of the bundled OpenCSD, through its C++ interfaces: a logger,
+// memory access and an instruction decoder that no other tree shares.
+#include "decoder.h"
+
+#include <algorithm>
+#include <cstring>
+#include <new>
+
+#include "opencsd.h"
+
+struct ocsd_shim_cache {};
+
+namespace {
+
+uint32_t classify(ocsd_err_t error) {
+    switch (error) {
+    case OCSD_ERR_INVALID_PCKT_HDR:
+        return OCSD_SHIM_FAULT_HEADER;
+    case OCSD_ERR_BAD_DECODE_IMAGE:
+    case OCSD_ERR_INVALID_OPCODE:
+        return OCSD_SHIM_FAULT_CODE;
+    case OCSD_ERR_I_RANGE_LIMIT_OVERRUN:
+        return OCSD_SHIM_FAULT_LIMIT;
+    case OCSD_ERR_UNSUPPORTED_ISA:
+    case OCSD_ERR_UNSUPP_DECODE_PKT:
+        return OCSD_SHIM_FAULT_UNSUPPORTED;
+    default:
+        return OCSD_SHIM_FAULT_TRACE;
+    }
+}
+
+// Passes errors to a decoder's sink, or drops them if it has no decoder.
+class Logger final : public ITraceErrorLog {
+public:
+    explicit Logger(ocsd_shim_decoder *decoder) : decoder(decoder) {}
+
+    void LogError(const ocsd_hndl_err_log_t, const ocsdError *error) override {
+        if (!decoder || !decoder->call.sink)
+            return;
+        decoder->flush();
+        const ocsd_shim_sink &sink = *decoder->call.sink;
+        // Leaves out the index and ID, which the sink knows better.
+        const ocsdError bare(error->getErrorSeverity(), error->getErrorCode(), error->getMessage());
+        sink.error(sink.context, classify(error->getErrorCode()), error->getErrorIndex(),
+                   ocsdError::getErrorString(bare).c_str());
+    }
+
+    const ocsd_hndl_err_log_t RegisterErrorSource(const std::string &) override {
+        return HANDLE_FIRST_REGISTERED_COMPONENT;
+    }
+    const ocsd_err_severity_t GetErrorLogVerbosity() const override { return OCSD_ERR_SEV_WARN; }
+    void LogMessage(const ocsd_hndl_err_log_t, const ocsd_err_severity_t,
+                    const std::string &) override {}
+    ocsdError *GetLastError() override { return nullptr; }
+    ocsdError *GetLastIDError(const uint8_t) override { return nullptr; }
+    ocsdMsgLogger *getOutputLogger() override { return nullptr; }
+    void setOutputLogger(ocsdMsgLogger *) override {}
+
+private:
+    ocsd_shim_decoder *decoder;
+};
+
+// Serves opcodes from the last line of code that the sink supplied.
+class Code final : public ITargetMemAccess {
+public:
+    explicit Code(ocsd_shim_decoder &decoder) : decoder(decoder) {}
+
+    ocsd_err_t ReadTargetMemory(const ocsd_vaddr_t address, const uint8_t,
+                                const ocsd_mem_space_acc_t space, uint32_t *count,
+                                uint8_t *buffer) override {
+        uint64_t skip = address - start;
+        if (space != line_space || skip >= length || length - skip < *count) {
+            start = address;
+            line_space = space;
+            length = decoder.read(address, space, line, sizeof line);
+            skip = 0;
+        }
+        *count = std::min(*count, length - static_cast<uint32_t>(skip));
+        std::memcpy(buffer, line + skip, *count);
+        return OCSD_OK;
+    }
+
+    // The code key says when code changes.
+    void InvalidateMemAccCache(const uint8_t) override {}
+
+    void forget() { length = 0; }
+
+private:
+    ocsd_shim_decoder &decoder;
+    uint64_t start = 0;
+    uint32_t length = 0;
+    ocsd_mem_space_acc_t line_space = OCSD_MEM_SPACE_NONE;
+    uint8_t line[256] = {};
+};
+
+struct Bundled final : shim::Attachments {
+    explicit Bundled(ocsd_shim_decoder &decoder) : logger(&decoder), code(decoder) {}
+
+    void forget_code() override { code.forget(); }
+
+    Logger logger;
+    Code code;
+    TrcIDecode instructions;
+};
+
+} // namespace
+
+// The default logger is shared and grows with every tree. Its stand-in is never destroyed, since
+// other threads may still be at work when the process exits.
+void shim::prepare_library() {
+    [[maybe_unused]] static const bool replaced =
+        (DecodeTree::setAlternateErrorLogger(new Logger(nullptr)), true);
+}
+
+std::unique_ptr<shim::Attachments> shim::attach(ocsd_shim_decoder &decoder, uint32_t options) {
+    auto bundled = std::make_unique<Bundled>(decoder);
+    bundled->instructions.setAA64_errOnBadOpcode(options & OCSD_SHIM_CHECK_CODE);
+    auto *tree = static_cast<DecodeTree *>(decoder.tree);
+    tree->setMemAccessI(&bundled->code);
+    tree->setInstrDecoder(&bundled->instructions);
+    // The tree gives a logger to the packet decoder only, and not to its packet processor.
+    TraceComponent *packet_decoder = tree->getDecoderElement(0)->getDecoderHandle();
+    for (TraceComponent *component : {packet_decoder, packet_decoder->getAssocComponent()})
+        component->getErrorLogAttachPt()->replace_first(&bundled->logger);
+    return bundled;
+}
+
+ocsd_shim_cache *ocsd_shim_cache_create(void) { return new (std::nothrow) ocsd_shim_cache; }
+
+void ocsd_shim_cache_destroy(ocsd_shim_cache *cache) { delete cache; }

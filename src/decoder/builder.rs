@@ -1,0 +1,105 @@
+//! Setting up a decoder.
+
+use super::{BlockCache, CodeKeys, DecodeError, Decoder, Demux};
+use crate::{Config, Framing, Memory};
+
+/// What a unit's decoder gives, and how.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Settings {
+    pub(crate) elements: bool,
+    pub(crate) packets: bool,
+    pub(crate) check_code: bool,
+    pub(crate) split_source_ranges: bool,
+    pub(crate) block_cache: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            elements: true,
+            packets: false,
+            check_code: false,
+            split_source_ranges: false,
+            block_cache: true,
+        }
+    }
+}
+
+/// Collects the trace units and options of a [`Decoder`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct DecoderBuilder {
+    framing: Framing,
+    units: Vec<Config>,
+    settings: Settings,
+}
+
+impl DecoderBuilder {
+    pub(super) fn new() -> Self {
+        Self { framing: Framing::Raw, units: Vec::new(), settings: Settings::default() }
+    }
+
+    /// Says how the trace is framed. The default is [`Framing::Raw`].
+    pub fn framing(mut self, framing: Framing) -> Self {
+        self.framing = framing;
+        self
+    }
+
+    /// Adds a trace unit. Frames can carry the trace of several, each with its own trace ID.
+    pub fn unit(mut self, config: Config) -> Self {
+        self.units.push(config);
+        self
+    }
+
+    /// Whether to give elements. On by default.
+    pub fn elements(mut self, wanted: bool) -> Self {
+        self.settings.elements = wanted;
+        self
+    }
+
+    /// Whether to give packets, each before the elements that it leads to. Off by default.
+    pub fn packets(mut self, wanted: bool) -> Self {
+        self.settings.packets = wanted;
+        self
+    }
+
+    /// Whether ETMv4 and ETE trace that contradicts the code gives a
+    /// [`CodeMismatch`](crate::GapCause::CodeMismatch) gap: an unconditional branch that is not
+    /// taken, a range that does not follow on, or an A64 opcode that cannot exist. Off by default,
+    /// since it is slower.
+    pub fn check_code(mut self, wanted: bool) -> Self {
+        self.settings.check_code = wanted;
+        self
+    }
+
+    /// Whether the range that an ETE source address stands for is split at each branch that was
+    /// not taken. Off by default.
+    pub fn split_source_ranges(mut self, wanted: bool) -> Self {
+        self.settings.split_source_ranges = wanted;
+        self
+    }
+
+    /// Whether to remember where each block of code ends. On by default; the results are the same
+    /// without, only several times slower.
+    pub fn block_cache(mut self, wanted: bool) -> Self {
+        self.settings.block_cache = wanted;
+        self
+    }
+
+    /// Builds a decoder that reads code from `memory`.
+    pub fn build<M: Memory>(self, memory: M) -> Result<Decoder<M>, DecodeError> {
+        let count = self.units.len();
+        if count == 0 || (count > 1 && self.framing == Framing::Raw) {
+            return Err(DecodeError::UnitCount(count));
+        }
+        if !self.settings.elements && !self.settings.packets {
+            return Err(DecodeError::NoOutput);
+        }
+        Ok(Decoder {
+            demux: Demux::new(self.framing, &self.units, self.settings)?,
+            cache: BlockCache::new()?,
+            keys: CodeKeys::default(),
+            memory,
+        })
+    }
+}

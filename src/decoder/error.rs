@@ -1,0 +1,33 @@
+//! What ends decoding.
+
+use super::library;
+use crate::ConfigError;
+
+/// Why a decoder could not be built or cannot go on.
+///
+/// Damaged trace is no error: it is a [`Gap`](crate::Gap) in the stream.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum DecodeError {
+    /// A unit's trace cannot be decoded as asked.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// The decoder was given no unit, or several for trace without frames.
+    #[error("got {0} trace units; unformatted trace needs exactly one, and frames at least one")]
+    UnitCount(usize),
+    /// Two units have one trace ID.
+    #[error("two trace units have the trace ID {0:#x}")]
+    DuplicateTraceId(u8),
+    /// Neither elements nor packets were asked for.
+    #[error("the decoder was asked for neither elements nor packets")]
+    NoOutput,
+    /// The linked OpenCSD lacks a protocol or an option.
+    #[error("{0} is not available in the linked {library}; use the bundled one", library = library())]
+    Unavailable(&'static str),
+    /// The loaded OpenCSD lays its data out differently from the one that was built against.
+    #[error("loaded {library}, but was built against another version; rebuild", library = library())]
+    WrongLibrary,
+    /// OpenCSD ran out of memory or failed internally.
+    #[error("OpenCSD ran out of memory or failed internally")]
+    Failed,
+}
