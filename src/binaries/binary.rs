@@ -21,6 +21,8 @@ pub struct Binary {
     pub(super) finder: Finder,
     outcome: OnceLock<Outcome>,
     kallsyms: OnceLock<Option<Arc<Kallsyms>>>,
+    #[cfg(feature = "symbols")]
+    pub(super) symbols: super::symbols::Symbols,
 }
 
 impl Binary {
@@ -32,6 +34,8 @@ impl Binary {
             finder: finder.clone(),
             outcome: OnceLock::new(),
             kallsyms: OnceLock::new(),
+            #[cfg(feature = "symbols")]
+            symbols: Default::default(),
         })
     }
 

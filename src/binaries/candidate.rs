@@ -8,7 +8,7 @@ use object::elf::{ELFMAG, EM_AARCH64, EM_ARM};
 use super::elf::Elf;
 use super::places::Places;
 use super::problem::Cause;
-use super::{BuildId, Description, FileBytes, Finder, Kind, Problem, apk};
+use super::{BuildId, Description, FileBytes, Finder, Kind, Problem, apk, compression};
 use crate::Printable;
 
 /// A file that may be the one wanted.
@@ -69,6 +69,10 @@ impl Candidate {
             Source::Member(name) => FileBytes::open(&self.path).and_then(|a| apk::member(&a, name)),
             Source::Bytes(bytes) => Ok(bytes.clone()),
             Source::Refused(cause) => return Err(cause.clone()),
+        };
+        let bytes = match wanted.kind {
+            Kind::Kernel | Kind::Module => bytes.and_then(compression::unpack_file),
+            Kind::User | Kind::Vdso => bytes,
         };
         let bytes = bytes.map_err(unreadable)?;
         let elf = Elf::parse(&bytes);

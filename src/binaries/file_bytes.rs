@@ -46,6 +46,13 @@ impl FileBytes {
         let range = self.range.start + range.start..self.range.start + range.end;
         Some(Self { storage: Arc::clone(&self.storage), range })
     }
+
+    /// A share in `part`, or `None` if that was not borrowed from these bytes.
+    #[cfg(feature = "symbols")]
+    pub(super) fn share(&self, part: &[u8]) -> Option<Self> {
+        let start = part.as_ptr().addr().checked_sub(self.as_ptr().addr())?;
+        self.slice(start..start.checked_add(part.len())?)
+    }
 }
 
 fn require_regular(metadata: &fs::Metadata) -> io::Result<()> {

@@ -9,7 +9,7 @@ use super::FileBytes;
 /// A list of symbols, which is parsed when it is first used.
 #[derive(Debug)]
 pub(super) struct Kallsyms {
-    text: FileBytes,
+    pub(super) text: FileBytes,
     /// By module, in order of address. The kernel's own are under the empty name.
     modules: OnceLock<HashMap<String, Vec<Entry>>>,
 }

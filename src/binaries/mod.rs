@@ -8,11 +8,15 @@ mod binary;
 mod branch_fixup;
 mod build_id;
 mod candidate;
+mod compression;
 mod description;
+#[cfg(feature = "disasm")]
+mod disassembler;
 mod elf;
 mod file_bytes;
 mod finder;
 mod index;
+mod instructions;
 mod kallsyms;
 mod kernel;
 mod mapping;
@@ -20,12 +24,19 @@ mod module;
 mod places;
 mod problem;
 mod root;
+#[cfg(feature = "symbols")]
+mod symbols;
 
 pub use binary::Binary;
 pub use build_id::BuildId;
 pub(crate) use description::{Description, Inode, Kind};
+#[cfg(feature = "disasm")]
+pub use disassembler::Disassembler;
 pub(crate) use elf::Segment;
 pub(crate) use file_bytes::FileBytes;
 pub use finder::{Finder, Found, Request};
+pub use instructions::{Instruction, Instructions};
 pub use mapping::Mapping;
 pub use problem::{Problem, ProblemKind};
+#[cfg(feature = "symbols")]
+pub use symbols::{Frame, Function};

@@ -1,0 +1,45 @@
+//! Compressed kernel modules and debug sections.
+
+use std::io::{self, Read};
+
+use super::FileBytes;
+
+/// Code and debug information shrink by a factor of 3 to 10.
+const MAX_RATIO: u64 = 64;
+/// Output up to this size is taken at any ratio.
+const ALWAYS_ALLOWED: u64 = 16 << 20;
+const MAX_SIZE: u64 = 4 << 30;
+
+/// The contents of a file, unpacked if it is compressed as kernel modules are.
+pub(super) fn unpack_file(bytes: FileBytes) -> io::Result<FileBytes> {
+    match *bytes {
+        [0x1f, 0x8b, ..] => read_limited(flate2::bufread::GzDecoder::new(&*bytes), bytes.len()),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => unpack_zstd(&bytes),
+        [0xfd, b'7', b'z', b'X', b'Z', ..] => {
+            Err(io::Error::other("xz is not supported, so unpack it with unxz first"))
+        }
+        _ => Ok(bytes),
+    }
+}
+
+#[cfg(feature = "symbols")]
+pub(super) fn unpack_zlib(packed: &[u8]) -> io::Result<FileBytes> {
+    read_limited(flate2::bufread::ZlibDecoder::new(packed), packed.len())
+}
+
+pub(super) fn unpack_zstd(packed: &[u8]) -> io::Result<FileBytes> {
+    read_limited(zstd::Decoder::with_buffer(packed)?, packed.len())
+}
+
+/// The buffer grows with the real output, whatever size the file claims.
+fn read_limited(decoder: impl Read, packed_length: usize) -> io::Result<FileBytes> {
+    let limit = (packed_length as u64).saturating_mul(MAX_RATIO).clamp(ALWAYS_ALLOWED, MAX_SIZE);
+    let mut unpacked = Vec::new();
+    if decoder.take(limit + 1).read_to_end(&mut unpacked)? as u64 > limit {
+        return Err(io::Error::other(format!(
+            "it unpacks to more than the limit of {limit} bytes"
+        )));
+    }
+    unpacked.shrink_to_fit();
+    Ok(unpacked.into())
+}

@@ -1,0 +1,188 @@
+//! The functions of one compilation unit, and the calls that were inlined into them.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::ops::Range;
+
+use gimli::{Attribute, AttributeValue, Result, UnitOffset};
+
+use super::lines::Place;
+use super::reader::Reader;
+use super::session::{Session, Unit, UnitId, Value, value_of};
+use crate::binaries::symbols::intervals::Intervals;
+use crate::binaries::symbols::name::Name;
+
+/// Calls that are inlined deeper than this count as part of their caller.
+const MAX_INLINE_DEPTH: usize = 256;
+/// An inlined call leads to a definition, and that to a declaration. Many more steps are a cycle.
+const MAX_REFERENCES: usize = 8;
+/// The entries of a unit refer to this many others at most before those are opened afresh.
+const MAX_OPEN_UNITS: usize = 256;
+
+#[derive(Default)]
+pub(super) struct Scopes {
+    scopes: Vec<Scope>,
+    names: Vec<Name>,
+    /// The ranges of the scopes that are not inlined.
+    functions: Vec<(Range<u64>, usize)>,
+    by_address: Intervals,
+}
+
+struct Scope {
+    name: Option<usize>,
+    /// For an inlined call, the scope that makes it, and where.
+    call: Option<(Option<usize>, Place)>,
+}
+
+impl Scopes {
+    pub(super) fn read(session: &Session<'_>, id: UnitId) -> Self {
+        let mut scopes = Self::default();
+        let mut ranges = Vec::new();
+        session.report(id, scopes.fill(session, id, &mut ranges));
+        // An entry comes after the one that holds it, and so wins.
+        scopes.by_address = Intervals::new(&ranges);
+        ranges.retain(|(_, index)| scopes.scopes[*index].call.is_none());
+        ranges.shrink_to_fit();
+        scopes.functions = ranges;
+        scopes
+    }
+
+    fn fill(
+        &mut self,
+        session: &Session<'_>,
+        id: UnitId,
+        ranges: &mut Vec<(Range<u64>, usize)>,
+    ) -> Result<()> {
+        let unit = session.unit(id)?;
+        let mut names = Names { session, units: HashMap::new() };
+        let mut name_indexes = HashMap::new();
+        // The depth of each scope around the current entry, and its index unless it has no code.
+        let mut enclosing: Vec<(isize, Option<usize>)> = Vec::new();
+        let mut entry = Vec::new();
+        let mut entries = unit.entries_raw(None)?;
+        while !entries.is_empty() {
+            let (depth, offset) = (entries.next_depth(), entries.next_offset());
+            let Some(abbreviation) = entries.read_abbreviation()? else { continue };
+            session.allowance.spend(abbreviation.attributes().len())?;
+            while enclosing.last().is_some_and(|(outer, _)| *outer >= depth) {
+                enclosing.pop();
+            }
+            let is_inlined = abbreviation.tag() == gimli::DW_TAG_inlined_subroutine;
+            let is_scope = is_inlined || abbreviation.tag() == gimli::DW_TAG_subprogram;
+            if !is_scope || enclosing.len() >= MAX_INLINE_DEPTH {
+                entries.skip_attributes(abbreviation.attributes())?;
+                continue;
+            }
+            entry.clear();
+            for specification in abbreviation.attributes() {
+                entry.push(entries.read_attribute(*specification)?);
+            }
+            let caller = enclosing.last().and_then(|(_, index)| *index);
+            let covered = session.ranges(&unit, &entry)?;
+            // Calls inside a dropped function can seem to be in live code: they are offsets from 0.
+            if covered.is_empty() || is_inlined && caller.is_none() {
+                enclosing.push((depth, caller.filter(|_| is_inlined)));
+                continue;
+            }
+            let origin = value_of(&entry, gimli::DW_AT_abstract_origin).filter(|_| is_inlined);
+            let named = origin.and_then(|origin| names.target(id, origin)).unwrap_or((id, offset));
+            let name = *name_indexes.entry(named).or_insert_with(|| {
+                session.allowance.push(&mut self.names, names.of(named)?).ok()?;
+                Some(self.names.len() - 1)
+            });
+            let place =
+                (number(&entry, gimli::DW_AT_call_file), number(&entry, gimli::DW_AT_call_line));
+            let call =
+                is_inlined.then_some((caller, (place.0.unwrap_or(u32::MAX), place.1.unwrap_or(0))));
+            let index = self.scopes.len();
+            session.allowance.push(&mut self.scopes, Scope { name, call })?;
+            ranges.extend(covered.into_iter().map(|range| (range, index)));
+            enclosing.push((depth, Some(index)));
+        }
+        Ok(())
+    }
+
+    /// The name of each function around an address, innermost first, and where it was inlined.
+    pub(super) fn around(
+        &self,
+        address: u64,
+    ) -> impl Iterator<Item = (Option<&Name>, Option<Place>)> {
+        let innermost = self.by_address.get(address).map(|index| &self.scopes[index]);
+        let scopes = std::iter::successors(innermost, |scope| Some(&self.scopes[scope.call?.0?]));
+        scopes
+            .map(|scope| (scope.name.map(|name| &self.names[name]), scope.call.map(|call| call.1)))
+    }
+
+    pub(super) fn functions(&self) -> impl Iterator<Item = (&Name, Range<u64>)> {
+        let functions = self.functions.iter();
+        functions.filter_map(|(range, index)| {
+            Some((&self.names[self.scopes[*index].name?], range.clone()))
+        })
+    }
+}
+
+fn number(entry: &[Attribute<Reader<'_>>], name: gimli::DwAt) -> Option<u32> {
+    entry.iter().find(|attribute| attribute.name() == name)?.udata_value()?.try_into().ok()
+}
+
+/// Follows references, which may lead into other units, to the name of a function.
+struct Names<'s, 'a> {
+    session: &'s Session<'a>,
+    units: HashMap<UnitId, Option<Unit<'a>>>,
+}
+
+impl<'a> Names<'_, 'a> {
+    /// The linkage name, which is qualified, or else the plain one.
+    fn of(&mut self, (mut id, mut offset): (UnitId, UnitOffset)) -> Option<Name> {
+        let session = self.session;
+        let mut plain = None;
+        for _ in 0..MAX_REFERENCES {
+            let Some((unit, entry)) = self.entry(id, offset) else { break };
+            let string = |name| session.string(id, unit, value_of(&entry, name)?);
+            let linkage = string(gimli::DW_AT_linkage_name)
+                .or_else(|| string(gimli::DW_AT_MIPS_linkage_name));
+            if linkage.is_some() {
+                return linkage.map(Name::new);
+            }
+            plain = plain.or_else(|| string(gimli::DW_AT_name));
+            let references = [gimli::DW_AT_abstract_origin, gimli::DW_AT_specification];
+            let reference = references.into_iter().find_map(|name| value_of(&entry, name));
+            let Some(next) = reference.and_then(|reference| self.target(id, reference)) else {
+                break;
+            };
+            (id, offset) = next;
+        }
+        plain.map(Name::new)
+    }
+
+    fn entry(
+        &mut self,
+        id: UnitId,
+        offset: UnitOffset,
+    ) -> Option<(&Unit<'a>, Vec<Attribute<Reader<'a>>>)> {
+        if self.units.len() >= MAX_OPEN_UNITS {
+            self.units.clear();
+        }
+        let unit = match self.units.entry(id) {
+            Entry::Occupied(open) => open.into_mut().as_ref()?,
+            Entry::Vacant(new) => new.insert(self.session.unit(id).ok()).as_ref()?,
+        };
+        let mut entries = unit.entries_raw(Some(offset)).ok()?;
+        let specifications = entries.read_abbreviation().ok()??.attributes();
+        self.session.allowance.spend(specifications.len()).ok()?;
+        let attributes = specifications.iter().map(|spec| entries.read_attribute(*spec).ok());
+        Some((unit, attributes.collect::<Option<_>>()?))
+    }
+
+    /// The entry that a reference in the unit `from` leads to.
+    fn target(&self, from: UnitId, reference: Value<'a>) -> Option<(UnitId, UnitOffset)> {
+        let (is_shared, offset) = match reference {
+            AttributeValue::UnitRef(offset) => return Some((from, offset)),
+            AttributeValue::DebugInfoRef(offset) => (from.is_shared, offset),
+            AttributeValue::DebugInfoRefSup(offset) => (true, offset),
+            _ => return None,
+        };
+        let id = self.session.unit_at(is_shared, offset)?;
+        Some((id, UnitOffset(offset.0 - id.offset.0)))
+    }
+}
