@@ -15,6 +15,10 @@ pub fn format<B: AsRef<[u8]>>(pieces: &[(u8, B)]) -> Vec<u8> {
     let mut frames = Vec::new();
     let mut current = None;
     while bytes.peek().is_some() {
+        // Hardware repeats the ID now and then, so that a buffer that has lost its start can be read.
+        if frames.len() % 128 == 0 {
+            current = None;
+        }
         let mut frame = [0; 16];
         for pair in 0..7 {
             let (id, byte) = bytes.next().unwrap_or(PADDING);
