@@ -1,14 +1,17 @@
 // What the shim attaches to a tree of the bundled OpenCSD, through its C++ interfaces: a logger,
-// memory access and an instruction decoder that no other tree shares.
+// memory access and an instruction decoder that no other tree shares, and the ETMv4 shortcuts.
 #include "decoder.h"
 
 #include <algorithm>
 #include <cstring>
 #include <new>
+#include <optional>
 
 #include "opencsd.h"
 
-struct ocsd_shim_cache {};
+struct ocsd_shim_cache {
+    EtmV4BlockCache blocks;
+};
 
 namespace {
 
@@ -39,10 +42,8 @@ public:
             return;
         decoder->flush();
         const ocsd_shim_sink &sink = *decoder->call.sink;
-        // Leaves out the index and ID, which the sink knows better.
-        const ocsdError bare(error->getErrorSeverity(), error->getErrorCode(), error->getMessage());
         sink.error(sink.context, classify(error->getErrorCode()), error->getErrorIndex(),
-                   ocsdError::getErrorString(bare).c_str());
+                   text_of(*error));
     }
 
     const ocsd_hndl_err_log_t RegisterErrorSource(const std::string &) override {
@@ -57,7 +58,21 @@ public:
     void setOutputLogger(ocsdMsgLogger *) override {}
 
 private:
+    // Damaged trace repeats one error many times, and formatting it is slow.
+    const char *text_of(const ocsdError &error) {
+        if (text.empty() || error.getErrorCode() != last.getErrorCode() ||
+            error.getErrorSeverity() != last.getErrorSeverity() ||
+            error.getMessage() != last.getMessage()) {
+            // Leaves out the index and ID, which the sink knows better.
+            last = ocsdError(error.getErrorSeverity(), error.getErrorCode(), error.getMessage());
+            text = ocsdError::getErrorString(last);
+        }
+        return text.c_str();
+    }
+
     ocsd_shim_decoder *decoder;
+    ocsdError last{OCSD_ERR_SEV_NONE, OCSD_OK};
+    std::string text;
 };
 
 // Serves opcodes from the last line of code that the sink supplied.
@@ -93,6 +108,46 @@ private:
     uint8_t line[256] = {};
 };
 
+// Stands between an ETMv4 or ETE packet processor and its decoder. Lends the decoder the call's
+// block cache, and takes the ranges that it follows through the cache straight into the batch.
+class Shortcut final : public IPktDataIn<EtmV4ITrcPacket> {
+public:
+    Shortcut(ocsd_shim_decoder &decoder, TrcPktDecodeEtmV4I &etmv4)
+        : decoder(decoder), etmv4(etmv4) {
+        for (int type = 0; type < TYPES; type++)
+            for (int subtype = 0; subtype < SUBTYPES; subtype++)
+                kinds[type][subtype] = shim::instruction_kind(
+                    static_cast<ocsd_instr_type>(type), static_cast<ocsd_instr_subtype>(subtype));
+    }
+
+    ocsd_datapath_resp_t PacketDataIn(const ocsd_datapath_op_t op, const ocsd_trc_index_t index,
+                                      const EtmV4ITrcPacket *packet) override {
+        // Only packets lead to walks, and only during a call.
+        if (op != OCSD_OP_DATA) {
+            etmv4.useBlockCache(nullptr, nullptr);
+            return etmv4.PacketDataIn(op, index, packet);
+        }
+        etmv4.useBlockCache(&decoder.call.cache->blocks, &decoder.call.code_key);
+        return etmv4.directPacketIn(
+            index, *packet,
+            [this](uint64_t offset, const EtmV4Block &block, ocsd_isa isa, bool taken) {
+                const uint8_t flags = taken * OCSD_SHIM_RANGE_TAKEN |
+                                      block.is_conditional * OCSD_SHIM_RANGE_CONDITIONAL;
+                decoder.push({offset, block.start, block.start + block.bytes, block.instructions,
+                              shim::copy_isa(isa), kinds[block.type][block.sub_type], block.size,
+                              flags});
+            });
+    }
+
+private:
+    static constexpr int TYPES = OCSD_INSTR_TSTART + 1;
+    static constexpr int SUBTYPES = OCSD_S_INSTR_V7_IMPLIED_RET + 1;
+
+    ocsd_shim_decoder &decoder;
+    TrcPktDecodeEtmV4I &etmv4;
+    uint8_t kinds[TYPES][SUBTYPES];
+};
+
 struct Bundled final : shim::Attachments {
     explicit Bundled(ocsd_shim_decoder &decoder) : logger(&decoder), code(decoder) {}
 
@@ -101,6 +156,7 @@ struct Bundled final : shim::Attachments {
     Logger logger;
     Code code;
     TrcIDecode instructions;
+    std::optional<Shortcut> shortcut;
 };
 
 } // namespace
@@ -122,6 +178,13 @@ std::unique_ptr<shim::Attachments> shim::attach(ocsd_shim_decoder &decoder, uint
     TraceComponent *packet_decoder = tree->getDecoderElement(0)->getDecoderHandle();
     for (TraceComponent *component : {packet_decoder, packet_decoder->getAssocComponent()})
         component->getErrorLogAttachPt()->replace_first(&bundled->logger);
+
+    auto *etmv4 = dynamic_cast<TrcPktDecodeEtmV4I *>(packet_decoder);
+    if (etmv4 && !(options & OCSD_SHIM_PLAIN)) {
+        auto *packets = static_cast<TrcPktProcEtmV4I *>(etmv4->getAssocComponent());
+        packets->setQuickPath(true);
+        packets->getPacketOutAttachPt()->replace_first(&bundled->shortcut.emplace(decoder, *etmv4));
+    }
     return bundled;
 }
 
