@@ -288,6 +288,20 @@ Kind read_etmv3(const ocsd_etmv3_pkt &in, Fields &out) {
         return OCSD_SHIM_PACKET_EXCEPTION;
     case ETM3_PKT_EXCEPTION_EXIT:
         return OCSD_SHIM_PACKET_EXCEPTION_RETURN;
+    case ETM3_PKT_NORM_DATA:
+    case ETM3_PKT_OOO_DATA:
+    case ETM3_PKT_OOO_ADDR_PLC:
+    case ETM3_PKT_VAL_NOT_TRACED:
+        if (in.data.update_addr)
+            set_address(out, in.data.addr);
+        set_flag(out, OCSD_SHIM_HAS_VALUE, in.data.update_dval);
+        out.value = in.data.value;
+        out.source = in.data.ooo_tag;
+        return OCSD_SHIM_PACKET_DATA;
+    case ETM3_PKT_STORE_FAIL:
+        return OCSD_SHIM_PACKET_STORE_FAILED;
+    case ETM3_PKT_DATA_SUPPRESSED:
+        return OCSD_SHIM_PACKET_DATA_SUPPRESSED;
     case ETM3_PKT_TRIGGER:
         return OCSD_SHIM_PACKET_TRIGGER;
     case ETM3_PKT_IGNORE:

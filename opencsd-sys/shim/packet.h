@@ -57,6 +57,8 @@ enum ocsd_shim_packet_kind {
     OCSD_SHIM_PACKET_WAYPOINT,
     OCSD_SHIM_PACKET_CONTEXT_ID,
     OCSD_SHIM_PACKET_VMID,
+    OCSD_SHIM_PACKET_STORE_FAILED,
+    OCSD_SHIM_PACKET_DATA_SUPPRESSED,
     /* STM */
     OCSD_SHIM_PACKET_VERSION,
     OCSD_SHIM_PACKET_FREQUENCY,
@@ -91,6 +93,7 @@ enum ocsd_shim_packet_flag {
     OCSD_SHIM_IS_CANCELLED = 1 << 14,
     OCSD_SHIM_IS_MARKED = 1 << 15,
     OCSD_SHIM_IS_IN_TRANSACTION = 1 << 16,
+    OCSD_SHIM_HAS_VALUE = 1 << 17,
 };
 
 enum ocsd_shim_packet_isa {
@@ -118,7 +121,7 @@ struct ocsd_shim_packet {
     /* The oldest atom is the lowest bit. */
     uint32_t atoms;
     uint16_t channel;
-    /* An STM's master, or the source field of an ITM packet. */
+    /* An STM's master, the source field of an ITM packet, or the tag of ETMv3 data. */
     uint8_t source;
     uint8_t atom_count;
     uint8_t address_bits;

@@ -42,7 +42,14 @@ pub(super) unsafe fn read(
         OCSD_SHIM_PACKET_INVALID => PacketKind::Invalid,
         _ => typed(&fields).unwrap_or(PacketKind::Other),
     };
-    Packet { offset, trace_id, kind, bytes: bytes.into(), text: Arc::new(text) }
+    let mut bytes = Box::<[u8]>::from(bytes);
+    if let (OCSD_SHIM_PACKET_GLOBAL_TIMESTAMP_LOW, [_, _, _, _, last]) =
+        (fields.0.kind, &mut *bytes)
+    {
+        // OpenCSD clears the two flags in the bytes themselves as it reads them.
+        *last |= fields.0.source << 5;
+    }
+    Packet { offset, trace_id, kind, bytes, text: Arc::new(text) }
 }
 
 /// OpenCSD's own form of a packet, which only its formatter reads.
@@ -198,6 +205,13 @@ impl Fields {
             OCSD_SHIM_PACKET_EXCEPTION_RETURN => P::ExceptionReturn,
             OCSD_SHIM_PACKET_TIMESTAMP => P::Timestamp { value: self.0.timestamp, cycles },
             OCSD_SHIM_PACKET_CYCLE_COUNT => P::CycleCount(self.0.cycles),
+            OCSD_SHIM_PACKET_DATA => P::Data {
+                address: self.has(OCSD_SHIM_HAS_ADDRESS).then_some(address),
+                value: self.has(OCSD_SHIM_HAS_VALUE).then_some(self.0.value as u32),
+                tag: Some(self.0.source).filter(|&tag| tag != 0),
+            },
+            OCSD_SHIM_PACKET_STORE_FAILED => P::StoreFailed,
+            OCSD_SHIM_PACKET_DATA_SUPPRESSED => P::DataSuppressed,
             OCSD_SHIM_PACKET_TRIGGER => P::Trigger,
             OCSD_SHIM_PACKET_IGNORE => P::Ignore,
             _ => return None,

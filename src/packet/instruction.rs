@@ -202,6 +202,20 @@ pub enum Etmv3Packet {
     },
     /// This many cycles passed (ETMv3).
     CycleCount(u32),
+    /// A load or a store (ETMv3).
+    #[non_exhaustive]
+    Data {
+        /// Its address, if that is traced.
+        address: Option<Address>,
+        /// Its value, if that is traced and has arrived.
+        value: Option<u32>,
+        /// Ties a value that arrives late to the packet that holds its place.
+        tag: Option<u8>,
+    },
+    /// The exclusive store before this packet failed (ETMv3).
+    StoreFailed,
+    /// Data trace pauses, so that the trace unit does not overflow (ETMv3).
+    DataSuppressed,
     /// The trace unit's trigger fired.
     Trigger,
     /// Padding.

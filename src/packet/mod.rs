@@ -85,6 +85,6 @@ pub enum PacketKind {
     Stm(StmPacket),
     /// A packet of an ITM.
     Itm(ItmPacket),
-    /// A valid packet that has only its text and bytes here, as those of data trace do.
+    /// A valid packet that has only its text and bytes here, such as ETMv4's conditional results.
     Other,
 }

@@ -1,0 +1,4 @@
+//! Framing, typed packets, snapshots and raw captures.
+
+mod framing;
+mod packets;
