@@ -1,0 +1,166 @@
+//! The recorded events, and the trailer that each of them appends to the kernel's records.
+
+use rustc_hash::FxHashMap;
+
+use super::cursor::{Cursor, Endian};
+use super::records::{Task, kind};
+use super::stream::Record;
+
+const TID: u64 = 0x2;
+const TIME: u64 = 0x4;
+const ID: u64 = 0x40;
+const CPU: u64 = 0x80;
+const STREAM_ID: u64 = 0x200;
+const IDENTIFIER: u64 = 0x10000;
+
+/// What decoding needs of a `perf_event_attr`. All of it lies in the oldest, 64-byte layout.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Attribute {
+    pub(super) pmu_type: u32,
+    pub(super) config: u64,
+    /// The bits of `sample_type` that add a word to the trailer.
+    trailer_fields: u64,
+}
+
+impl Attribute {
+    fn parse(attribute: Cursor) -> Option<Self> {
+        // `sample_id_all` is the 19th bit field, and a big-endian compiler fills bytes from the top.
+        let sample_id_all = match attribute.endian() {
+            Endian::Little => 0x04,
+            Endian::Big => 0x20,
+        };
+        let has_trailer = attribute.at(42)?.u8()? & sample_id_all != 0;
+        let fields = attribute.at(24)?.u64()? & (TID | TIME | ID | STREAM_ID | CPU | IDENTIFIER);
+        Some(Self {
+            pmu_type: attribute.at(0)?.u32()?,
+            config: attribute.at(8)?.u64()?,
+            trailer_fields: if has_trailer { fields } else { 0 },
+        })
+    }
+
+    /// The event ID in a record's trailer. perf keeps it at one distance from the end for all events.
+    fn event_id(&self, body: Cursor) -> Option<u64> {
+        let words_from_end = match self.trailer_fields {
+            fields if fields & IDENTIFIER != 0 => 1,
+            fields if fields & ID != 0 => (fields & (ID | STREAM_ID | CPU)).count_ones() as usize,
+            _ => return None,
+        };
+        body.at(body.rest().len().checked_sub(8 * words_from_end)?)?.u64()
+    }
+
+    fn trailer(&self, body: Cursor) -> Option<Trailer> {
+        let has = |field| self.trailer_fields & field != 0;
+        let size = 8 * self.trailer_fields.count_ones() as usize;
+        let mut fields = body.at(body.rest().len().checked_sub(size)?)?;
+        let mut trailer = Trailer::default();
+        if has(TID) {
+            (trailer.pid, trailer.tid) = (known(fields.u32()?), known(fields.u32()?));
+        }
+        if has(TIME) {
+            trailer.time = fields.u64().filter(|&time| time != u64::MAX);
+        }
+        fields.bytes(8 * (self.trailer_fields & (ID | STREAM_ID)).count_ones())?;
+        if has(CPU) {
+            trailer.cpu = known(fields.u32()?);
+        }
+        Some(trailer)
+    }
+}
+
+/// A process, thread or CPU number, unless it is -1.
+pub(super) fn known(number: u32) -> Option<u32> {
+    (number != u32::MAX).then_some(number)
+}
+
+/// Where and when the kernel wrote a record, as far as its event asked to be told.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Trailer {
+    pub(super) pid: Option<u32>,
+    pub(super) tid: Option<u32>,
+    pub(super) time: Option<u64>,
+    pub(super) cpu: Option<u32>,
+}
+
+impl Trailer {
+    pub(super) fn task(&self) -> Option<Task> {
+        Some(Task { pid: self.pid?, tid: self.tid? })
+    }
+}
+
+/// All events of a file.
+#[derive(Default)]
+pub(super) struct Attributes {
+    list: Vec<Attribute>,
+    index_by_id: FxHashMap<u64, usize>,
+    any_lacks_time: bool,
+}
+
+impl Attributes {
+    pub(super) fn add(&mut self, attribute: Cursor, ids: impl Iterator<Item = u64>) -> Option<()> {
+        let attribute = Attribute::parse(attribute)?;
+        self.any_lacks_time |= attribute.trailer_fields & TIME == 0;
+        self.list.push(attribute);
+        self.index_by_id.extend(ids.map(|id| (id, self.list.len() - 1)));
+        Some(())
+    }
+
+    /// Adds the event of a HEADER_ATTR record.
+    pub(super) fn add_record(&mut self, mut body: Cursor) -> Option<()> {
+        let size = body.at(4)?.u32()?;
+        let attribute = body.take(if size == 0 { 64 } else { size })?;
+        self.add(attribute, body.words())
+    }
+
+    /// Adds the IDs of one of simpleperf's EVENT_ID records.
+    pub(super) fn add_ids(&mut self, mut body: Cursor) -> Option<()> {
+        for _ in 0..body.u64()? {
+            let (index, id) = (body.u64()?, body.u64()?);
+            self.index_by_id.insert(id, usize::try_from(index).ok()?);
+        }
+        Some(())
+    }
+
+    pub(super) fn list(&self) -> &[Attribute] {
+        &self.list
+    }
+
+    /// Whether the times of the kernel's records can order all of them.
+    pub(super) fn have_times(&self) -> bool {
+        !self.list.is_empty() && !self.any_lacks_time
+    }
+
+    /// The trailer at the end of a kernel record's body.
+    fn trailer(&self, body: Cursor) -> Trailer {
+        let parse = || {
+            let first = self.list.first()?;
+            let index = first.event_id(body).and_then(|id| self.index_by_id.get(&id));
+            index.and_then(|&index| self.list.get(index)).unwrap_or(first).trailer(body)
+        };
+        parse().unwrap_or_default()
+    }
+}
+
+/// Gives the records of a file their moments: their times, or failing those their positions.
+#[derive(Default)]
+pub(super) struct Moments {
+    latest: u64,
+}
+
+impl Moments {
+    /// The trailer and the moment of the next record in the file.
+    pub(super) fn next(&mut self, record: &Record, attributes: &Attributes) -> (Trailer, u64) {
+        let has_trailer = record.kind < kind::FIRST_OF_PERF && record.kind != kind::SAMPLE;
+        let trailer =
+            if has_trailer { attributes.trailer(record.body) } else { Trailer::default() };
+        let moment = match attributes.have_times() {
+            true => trailer.time.unwrap_or(self.latest),
+            false => self.latest.saturating_add(1),
+        };
+        self.latest = self.latest.max(moment);
+        (trailer, moment)
+    }
+
+    pub(super) fn latest(&self) -> u64 {
+        self.latest
+    }
+}

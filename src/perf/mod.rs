@@ -1,0 +1,234 @@
+//! Recordings made by Linux `perf record` and Android `simpleperf record`.
+//!
+//! [`PerfFile`] reads every form that they write: a file, a directory or a stream, compressed or
+//! not, in either byte order, and finished or not.
+//!
+//! ```no_run
+//! use opencsd::{binaries::Finder, perf::PerfFile};
+//!
+//! let file = PerfFile::open("perf.data")?;
+//! println!("recorded by {} on {:?}", file.recorder(), file.hostname());
+//! let recording = file.recording(&Finder::new().symfs("sysroot"))?;
+//! # Ok::<(), opencsd::perf::Error>(())
+//! ```
+
+mod attributes;
+mod code;
+mod cs_etm;
+mod cursor;
+mod error;
+mod features;
+mod header;
+mod inflate;
+mod modules;
+mod records;
+mod rings;
+mod spill;
+mod stream;
+mod survey;
+mod trace;
+mod trace_ids;
+mod translate;
+mod warnings;
+
+use std::fmt;
+use std::fs::File;
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
+
+pub use error::Error;
+pub use features::Pmu;
+pub use trace::{Cpu, Trace};
+
+use crate::Recording;
+use crate::binaries::{FileBytes, Finder};
+use crate::recording::Builder;
+use attributes::Attributes;
+use header::{Layout, RECOGNISED_WITHIN};
+use spill::Spill;
+use survey::Survey;
+use warnings::Warnings;
+
+/// The program that wrote a recording.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Recorder {
+    /// Linux perf.
+    Perf,
+    /// Android's simpleperf.
+    Simpleperf,
+}
+
+impl fmt::Display for Recorder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Perf => "perf",
+            Self::Simpleperf => "simpleperf",
+        })
+    }
+}
+
+/// A perf.data, with or without CoreSight trace.
+///
+/// The file is mapped, not copied, and must not change while this or its [`Recording`] lives.
+/// Text in it comes from another machine: show it through [`Printable`](crate::Printable).
+pub struct PerfFile {
+    survey: Survey,
+    trace: Option<Trace>,
+    kcore_dir: Option<PathBuf>,
+    warnings: Warnings,
+}
+
+impl PerfFile {
+    /// Opens a file, a named pipe, or the directory that `perf record --kcore` writes.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let failed = |path: &Path, cause| Error::Open { path: path.into(), cause };
+        let kind = path.metadata().map_err(|cause| failed(path, cause))?;
+        if !kind.is_dir() && !kind.is_file() {
+            return Self::read(File::open(path).map_err(|cause| failed(path, cause))?);
+        }
+        let data = if kind.is_dir() { path.join("data") } else { path.into() };
+        if kind.is_dir() && !data.exists() {
+            return Err(Error::DirectoryWithoutData);
+        }
+        let mut file = Self::parse(FileBytes::open(&data).map_err(|cause| failed(&data, cause))?)?;
+        let kcore_dir = data.with_file_name("kcore_dir");
+        file.kcore_dir = (data.ends_with("data") && kcore_dir.is_dir()).then_some(kcore_dir);
+        Ok(file)
+    }
+
+    /// Reads a recording to its end from a stream, such as the output of `perf record -o -`.
+    ///
+    /// More than 8 MiB go to a nameless file in the temporary directory.
+    pub fn read(mut stream: impl Read) -> Result<Self, Error> {
+        let (mut spill, mut chunk) = (Spill::default(), Vec::new());
+        loop {
+            chunk.clear();
+            let mut next = stream.by_ref().take(RECOGNISED_WITHIN as u64);
+            if next.read_to_end(&mut chunk).map_err(Error::Read)? == 0 {
+                return Self::parse(spill.finish().map_err(Error::TemporaryFile)?);
+            }
+            // Anything else may never end.
+            if spill.len() == 0 {
+                Layout::read(&chunk, &mut Attributes::default())?;
+            }
+            spill.write_all(&chunk).map_err(Error::TemporaryFile)?;
+        }
+    }
+
+    fn parse(file: FileBytes) -> Result<Self, Error> {
+        let mut warnings = Warnings::default();
+        let (survey, mut records) = Survey::new(file, &mut warnings)?;
+        let metadata = records.metadata.take();
+        let trace = metadata
+            .map(|metadata| Trace::new(&survey, metadata, records, &mut warnings))
+            .transpose()?;
+        Ok(Self { survey, trace, kcore_dir: None, warnings })
+    }
+
+    /// The trace with the code and threads behind it, ready to be decoded. `finder` says where the
+    /// binaries are. If there is nothing to decode, the error says why.
+    pub fn recording(&self, finder: &Finder) -> Result<Recording, Error> {
+        let mut builder = Builder::default();
+        self.warnings.messages().for_each(|warning| builder.warn(warning));
+        let trace = self.trace.as_ref().filter(|trace| trace.size() > 0);
+        let trace = trace.ok_or_else(|| self.why_no_trace())?;
+        translate::translate(&mut builder, &self.survey, trace, finder, self.kcore_dir.as_deref())?;
+        Ok(builder.finish())
+    }
+
+    fn why_no_trace(&self) -> Error {
+        let survey = &self.survey;
+        // AUXTRACE_INFO comes before these, so damage further on has not hidden it.
+        let is_other_recording = self.trace.is_none()
+            && (survey.aux_type.is_some() || survey.count(records::kind::SAMPLE) > 0);
+        match (&self.trace, self.warnings.first_damage()) {
+            _ if survey.features.has_branch_list => Error::BranchListOnly,
+            (_, Some(damage)) if !is_other_recording => {
+                Error::CutBeforeTrace { reason: damage.to_string() }
+            }
+            (None, _) => survey.no_trace(),
+            (Some(trace), _) => match trace.missing_size() {
+                0 => Error::NothingTraced,
+                bytes => Error::TraceDropped { bytes },
+            },
+        }
+    }
+
+    /// How CoreSight trace was recorded; `None` if the file is a recording of something else.
+    pub fn trace(&self) -> Option<&Trace> {
+        self.trace.as_ref()
+    }
+
+    /// What is wrong with the file, one sentence for each kind of flaw.
+    /// [`recording`](Self::recording) logs them, and passes them on.
+    pub fn warnings(&self) -> Vec<String> {
+        self.warnings.messages().collect()
+    }
+
+    /// The program that wrote the file.
+    pub fn recorder(&self) -> Recorder {
+        if self.survey.layout.is_simpleperf { Recorder::Simpleperf } else { Recorder::Perf }
+    }
+
+    /// That program's version.
+    pub fn recorder_version(&self) -> Option<&str> {
+        self.survey.features.version.as_deref()
+    }
+
+    /// That program's arguments, its own name first; empty if they were not recorded.
+    pub fn command_line(&self) -> &[String] {
+        &self.survey.features.command_line
+    }
+
+    /// The name of the recorded machine.
+    pub fn hostname(&self) -> Option<&str> {
+        self.survey.features.hostname.as_deref()
+    }
+
+    /// The release of its kernel, as `uname -r` prints it.
+    pub fn kernel_release(&self) -> Option<&str> {
+        self.survey.features.os_release.as_deref()
+    }
+
+    /// Its architecture, as `uname -m` prints it.
+    pub fn machine(&self) -> Option<&str> {
+        self.survey.features.arch.as_deref()
+    }
+
+    /// Its performance monitoring units that have capabilities or a list of CPUs, by name.
+    pub fn pmus(&self) -> impl Iterator<Item = &Pmu> {
+        self.survey.features.pmus.values()
+    }
+
+    /// The names of the recorded events.
+    pub fn events(&self) -> Vec<String> {
+        self.survey.event_names()
+    }
+
+    /// Each type of record in the file (`PERF_RECORD_*`), in ascending order, and how many there
+    /// are. Both compressed records and those inside them count.
+    pub fn record_counts(&self) -> impl Iterator<Item = (u32, u64)> {
+        self.survey.record_counts.iter().map(|(&kind, &count)| (kind, count))
+    }
+
+    /// Whether the file has the form that `perf record -o -` writes.
+    pub fn is_pipe(&self) -> bool {
+        self.survey.layout.is_pipe
+    }
+
+    /// Whether it was recorded with `-z`.
+    pub fn is_compressed(&self) -> bool {
+        self.survey.is_compressed()
+    }
+}
+
+impl fmt::Debug for PerfFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PerfFile")
+            .field("recorder", &self.recorder())
+            .field("trace", &self.trace)
+            .finish_non_exhaustive()
+    }
+}

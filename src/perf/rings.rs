@@ -1,0 +1,395 @@
+//! From AUX records and copies of ring buffers to unbroken runs of trace.
+//!
+//! The kernel announces each run in an AUX record, by its position in an endless ring. The recorder
+//! saves stretches of that ring in AUXTRACE records. Either can be missing, and their bounds need
+//! not agree.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::ops::Range;
+
+use super::Error;
+use super::attributes::Trailer;
+use super::spill::Spill;
+use super::warnings::{Warning, Warnings};
+use crate::GapCause;
+use crate::binaries::FileBytes;
+
+const TRUNCATED: u64 = 0x01;
+const OVERWRITE: u64 = 0x02;
+const PARTIAL: u64 = 0x04;
+const COLLISION: u64 = 0x08;
+const FORMAT: u64 = 0xff00;
+const FORMAT_RAW: u64 = 0x0100;
+
+const FRAME_SIZE: i128 = 16;
+/// perf pads a copy to a multiple of 8 with zeros.
+const MAX_PADDING: i128 = 7;
+/// The packet with which TRBE fills what it skips.
+const IGNORE: u8 = 0x70;
+const ALIGNMENT_SYNC: [u8; 12] = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x80];
+
+/// A position in a ring. It is signed, as a snapshot can be said to start before the ring did.
+fn position(offset: u64) -> i128 {
+    (offset as i64).into()
+}
+
+/// An AUX record.
+#[derive(Clone)]
+pub(super) struct Run {
+    span: Range<i128>,
+    flags: u64,
+    trailer: Trailer,
+    moment: u64,
+}
+
+impl Run {
+    /// Gives `None` for the many records that report neither trace nor a loss.
+    pub(super) fn new(
+        offset: u64,
+        size: u64,
+        flags: u64,
+        trailer: Trailer,
+        moment: u64,
+    ) -> Option<Self> {
+        let (offset, size) = (position(offset), i128::from(size));
+        let span =
+            if flags & OVERWRITE == 0 { offset..offset + size } else { offset - size..offset };
+        (size != 0 || flags & (TRUNCATED | PARTIAL | COLLISION) != 0).then_some(Self {
+            span,
+            flags,
+            trailer,
+            moment,
+        })
+    }
+
+    /// The bound that the kernel stated. The other one is as wrong as the size may be.
+    fn anchor(&self) -> i128 {
+        if self.flags & OVERWRITE == 0 { self.span.start } else { self.span.end }
+    }
+
+    fn is_raw(&self) -> bool {
+        self.flags & FORMAT == FORMAT_RAW
+    }
+}
+
+/// Whose ring it is: a CPU's, or in per-thread mode a thread's.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Owner {
+    Cpu(u32),
+    Thread(Option<u32>),
+}
+
+/// An AUXTRACE record.
+#[derive(Clone)]
+pub(super) struct Buffer {
+    pub(super) owner: Owner,
+    pub(super) ring_offset: u64,
+    /// Where its bytes are: in the file, or in what was decompressed from it.
+    pub(super) bytes: Range<usize>,
+    /// It may end in bytes that are no trace.
+    pub(super) is_overlong: bool,
+    pub(super) moment: u64,
+}
+
+impl Buffer {
+    fn span(&self) -> Range<i128> {
+        position(self.ring_offset)..position(self.ring_offset) + self.bytes.len() as i128
+    }
+}
+
+/// An unbroken run of trace, or the loss of one.
+pub(super) struct Piece {
+    pub(super) content: Content,
+    pub(super) owner: Owner,
+    /// Where the kernel was when the run ended.
+    pub(super) trailer: Trailer,
+    pub(super) moment: u64,
+}
+
+impl Piece {
+    /// The CPU on which the trace was drained from its sink.
+    pub(super) fn cpu(&self) -> Option<u32> {
+        match self.owner {
+            Owner::Cpu(cpu) => Some(cpu),
+            Owner::Thread(_) => self.trailer.cpu,
+        }
+    }
+}
+
+pub(super) enum Content {
+    Trace { bytes: FileBytes, is_raw: bool },
+    Loss { cause: GapCause, bytes: u64 },
+}
+
+/// The pieces of all rings, each ring's in order. `source` is what the buffers point into.
+pub(super) fn pieces(
+    runs: Vec<Run>,
+    buffers: Vec<Buffer>,
+    source: &FileBytes,
+    is_snapshot: bool,
+    warnings: &mut Warnings,
+) -> Result<Vec<Piece>, Error> {
+    let mut cutter = Cutter::new(source);
+    for (owner, Ring { runs, buffers }) in rings(runs, buffers) {
+        // Positions start again when a thread's ID is reused, or recordings were joined.
+        let run_laps: Vec<_> = runs
+            .chunk_by(|a, b| a.anchor() < b.anchor() || a.span.is_empty() || b.span.is_empty())
+            .collect();
+        let buffer_laps: Vec<_> = buffers
+            .chunk_by(|a, b| match is_snapshot {
+                true => a.span().end <= b.span().end,
+                false => a.span().end - MAX_PADDING <= b.span().start,
+            })
+            .collect();
+        if run_laps.len() == buffer_laps.len() || runs.is_empty() && !is_snapshot {
+            for (lap, buffers) in buffer_laps.iter().enumerate() {
+                cutter.cut_ring(owner, run_laps.get(lap).copied().unwrap_or_default(), buffers)?;
+            }
+        } else {
+            cutter.cut_ring(owner, &runs, &buffers)?;
+        }
+    }
+    if cutter.missing > 0 {
+        warnings.add(Warning::MissingTrace { bytes: cutter.missing });
+    }
+    if cutter.unannounced > 0 {
+        warnings.add(Warning::UnannouncedTrace { bytes: cutter.unannounced });
+    }
+    // Snapshots that follow each other closely save the same bytes twice.
+    if cutter.repeated > 0 && !is_snapshot {
+        warnings.add(Warning::RepeatedTrace { bytes: cutter.repeated });
+    }
+    cutter.finish()
+}
+
+#[derive(Default)]
+struct Ring {
+    runs: Vec<Run>,
+    buffers: Vec<Buffer>,
+}
+
+fn rings(runs: Vec<Run>, buffers: Vec<Buffer>) -> BTreeMap<Owner, Ring> {
+    let mut rings = BTreeMap::<Owner, Ring>::new();
+    for buffer in buffers.into_iter().filter(|buffer| !buffer.bytes.is_empty()) {
+        rings.entry(buffer.owner).or_default().buffers.push(buffer);
+    }
+    let is_per_thread = rings.keys().any(|owner| matches!(owner, Owner::Thread(_)));
+    let only_owner = rings.keys().next().copied().filter(|_| rings.len() == 1);
+    let saved_nothing = rings.is_empty();
+    for run in runs {
+        let by_cpu = run.trailer.cpu.map(Owner::Cpu);
+        let owner = match by_cpu {
+            Some(owner) if !is_per_thread || rings.contains_key(&owner) => Some(owner),
+            _ if saved_nothing || only_owner == Some(Owner::Thread(None)) => {
+                Some(Owner::Thread(None))
+            }
+            _ if is_per_thread && run.trailer.tid.is_some() => Some(Owner::Thread(run.trailer.tid)),
+            _ => only_owner,
+        };
+        // The bytes of a run that names no ring are decoded as those without an AUX record are.
+        if let Some(owner) = owner {
+            rings.entry(owner).or_default().runs.push(run);
+        }
+    }
+    rings
+}
+
+/// Cuts rings into pieces, and counts the bytes that do not match up.
+struct Cutter<'a> {
+    source: &'a FileBytes,
+    pieces: Vec<Piece>,
+    /// Copies of the runs that lie in several buffers, and which piece each belongs to.
+    joined: Spill,
+    joined_pieces: Vec<(usize, Range<usize>)>,
+    missing: u64,
+    unannounced: u64,
+    repeated: u64,
+}
+
+impl<'a> Cutter<'a> {
+    fn new(source: &'a FileBytes) -> Self {
+        let (pieces, joined, joined_pieces) = Default::default();
+        Self { source, pieces, joined, joined_pieces, missing: 0, unannounced: 0, repeated: 0 }
+    }
+
+    fn cut_ring(&mut self, owner: Owner, runs: &[Run], buffers: &[Buffer]) -> Result<(), Error> {
+        let buffers = self.without_overlap(buffers);
+        let runs = in_ring_order(runs);
+        let mut previous: Option<&Run> = None;
+        let mut done = i128::MIN;
+        for run in &runs {
+            if !run.span.is_empty() {
+                self.add_unannounced(owner, done..run.span.start, &buffers, previous, Some(run))?;
+                (previous, done) = (Some(run), run.span.end);
+            }
+            self.add_run(owner, run, &buffers)?;
+        }
+        self.add_unannounced(owner, done..i128::MAX, &buffers, previous, None)
+    }
+
+    /// Where buffers overlap the later one counts, as the earlier one may end in padding.
+    fn without_overlap(&mut self, buffers: &[Buffer]) -> Vec<Buffer> {
+        let mut sorted = buffers.to_vec();
+        sorted.sort_by_key(|buffer| buffer.span().start);
+        let mut kept: Vec<Buffer> = Vec::new();
+        for buffer in sorted {
+            if let Some(last) = kept.last_mut() {
+                if buffer.span().end <= last.span().end && !last.is_overlong {
+                    self.repeated += buffer.bytes.len() as u64;
+                    continue;
+                }
+                last.bytes.end -= (last.span().end - buffer.span().start).max(0) as usize;
+            }
+            kept.push(buffer);
+        }
+        kept
+    }
+
+    fn add_run(&mut self, owner: Owner, run: &Run, buffers: &[Buffer]) -> Result<(), Error> {
+        let piece = |content| Piece { content, owner, trailer: run.trailer, moment: run.moment };
+        let loss = |cause| piece(Content::Loss { cause, bytes: 0 });
+        let truncation =
+            (run.flags & (TRUNCATED | PARTIAL) != 0).then(|| loss(GapCause::Truncated));
+        // Sinks that write frames keep the newest trace when they fill up; TRBE stops.
+        let (before, after) = if run.is_raw() { (None, truncation) } else { (truncation, None) };
+        self.pieces.extend(before);
+
+        let mut done = run.span.start;
+        for stretch in touching(buffers, &run.span).chunk_by(|a, b| a.span().end == b.span().start)
+        {
+            let mut saved = run.span.start.max(stretch[0].span().start)
+                ..run.span.end.min(stretch[stretch.len() - 1].span().end);
+            if !run.is_raw() {
+                saved.start += (run.span.start - saved.start).rem_euclid(FRAME_SIZE);
+            }
+            let parts = parts(stretch, &saved);
+            if saved != run.span && parts.iter().all(|part| self.is_padding(part)) {
+                continue;
+            }
+            self.add_missing(saved.start - done, piece);
+            self.add_trace(&parts, run.is_raw(), piece)?;
+            done = saved.end;
+        }
+        self.add_missing(run.span.end - done, piece);
+
+        self.pieces.extend(after);
+        self.pieces.extend((run.flags & COLLISION != 0).then(|| loss(GapCause::Collision)));
+        Ok(())
+    }
+
+    /// Adds the saved bytes in `span`, which lies between two runs.
+    fn add_unannounced(
+        &mut self,
+        owner: Owner,
+        span: Range<i128>,
+        buffers: &[Buffer],
+        previous: Option<&Run>,
+        next: Option<&Run>,
+    ) -> Result<(), Error> {
+        for buffer in touching(buffers, &span).iter().filter(|buffer| !buffer.is_overlong) {
+            let mut saved = span.start.max(buffer.span().start)..span.end.min(buffer.span().end);
+            let is_raw = previous.or(next).map_or_else(|| self.looks_raw(buffer), Run::is_raw);
+            if !is_raw {
+                saved.start += (-saved.start).rem_euclid(FRAME_SIZE);
+            }
+            let parts = parts(std::slice::from_ref(buffer), &saved);
+            if parts.iter().all(|part| self.is_padding(part)) {
+                continue;
+            }
+            let moment = buffer.moment.min(next.map_or(u64::MAX, |run| run.moment));
+            let moment = moment.max(previous.map_or(0, |run| run.moment));
+            let piece = |content| Piece { content, owner, trailer: Trailer::default(), moment };
+            self.unannounced += (saved.end - saved.start) as u64;
+            self.add_trace(&parts, is_raw, piece)?;
+        }
+        Ok(())
+    }
+
+    fn add_missing(&mut self, bytes: i128, piece: impl Fn(Content) -> Piece) {
+        if let Ok(bytes @ 1..) = u64::try_from(bytes) {
+            self.missing = self.missing.saturating_add(bytes);
+            self.pieces.push(piece(Content::Loss { cause: GapCause::MissingTrace, bytes }));
+        }
+    }
+
+    fn add_trace(
+        &mut self,
+        parts: &[Range<usize>],
+        is_raw: bool,
+        piece: impl Fn(Content) -> Piece,
+    ) -> Result<(), Error> {
+        let Some(bytes) = parts.first().and_then(|first| self.source.slice(first.clone())) else {
+            return Ok(());
+        };
+        if parts.len() > 1 {
+            let start = self.joined.len();
+            for part in parts {
+                self.joined.write_all(&self.source[part.clone()]).map_err(Error::TemporaryFile)?;
+            }
+            self.joined_pieces.push((self.pieces.len(), start..self.joined.len()));
+        }
+        self.pieces.push(piece(Content::Trace { bytes, is_raw }));
+        Ok(())
+    }
+
+    fn is_padding(&self, part: &Range<usize>) -> bool {
+        self.source[part.clone()].iter().all(|&byte| byte == 0 || byte == IGNORE)
+    }
+
+    /// Raw trace starts with a synchronisation packet, which frames would break with a trace ID.
+    fn looks_raw(&self, buffer: &Buffer) -> bool {
+        let bytes = self.source[buffer.bytes.clone()].iter().skip_while(|&&byte| byte == IGNORE);
+        bytes.take(ALIGNMENT_SYNC.len()).eq(&ALIGNMENT_SYNC)
+    }
+
+    fn finish(mut self) -> Result<Vec<Piece>, Error> {
+        let joined = self.joined.finish().map_err(Error::TemporaryFile)?;
+        for (index, range) in self.joined_pieces {
+            if let (Content::Trace { bytes, .. }, Some(whole)) =
+                (&mut self.pieces[index].content, joined.slice(range))
+            {
+                *bytes = whole;
+            }
+        }
+        Ok(self.pieces)
+    }
+}
+
+/// Sorts runs, and trims them so that no byte is in two: a wrong size then costs no other run.
+fn in_ring_order(runs: &[Run]) -> Vec<Run> {
+    let mut runs = runs.to_vec();
+    runs.sort_by_key(Run::anchor);
+    let mut previous: Option<&mut Range<i128>> = None;
+    for Run { span, flags, .. } in runs.iter_mut().filter(|run| !run.span.is_empty()) {
+        if let Some(previous) = previous.take() {
+            if *flags & OVERWRITE == 0 && span.start > previous.start {
+                previous.end = previous.end.min(span.start);
+            }
+            span.start = span.start.max(previous.end);
+            span.end = span.end.max(span.start);
+        }
+        previous = Some(span);
+    }
+    runs
+}
+
+/// Those of the sorted, disjoint `buffers` that hold some of `span`.
+fn touching<'a>(buffers: &'a [Buffer], span: &Range<i128>) -> &'a [Buffer] {
+    if span.is_empty() {
+        return &[];
+    }
+    let buffers = &buffers[buffers.partition_point(|buffer| buffer.span().end <= span.start)..];
+    &buffers[..buffers.partition_point(|buffer| buffer.span().start < span.end)]
+}
+
+/// Where the bytes of `span` are in the source.
+fn parts(buffers: &[Buffer], span: &Range<i128>) -> Vec<Range<usize>> {
+    let part = |buffer: &Buffer| {
+        let Range { start, end } = buffer.span();
+        let at =
+            |position: i128| buffer.bytes.start + (position.clamp(start, end) - start) as usize;
+        at(span.start)..at(span.end)
+    };
+    buffers.iter().map(part).filter(|part| !part.is_empty()).collect()
+}

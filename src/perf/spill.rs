@@ -1,0 +1,50 @@
+//! Storage for bytes that cannot be mapped from the input: a stream, or decompressed trace.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+
+use crate::binaries::FileBytes;
+
+/// How much is kept in memory before it moves to a file.
+const IN_MEMORY: usize = 8 << 20;
+
+/// Collects bytes in memory while they are few, and in a nameless temporary file beyond that.
+#[derive(Default)]
+pub(super) struct Spill {
+    memory: Vec<u8>,
+    file: Option<BufWriter<File>>,
+    length: usize,
+}
+
+impl Spill {
+    pub(super) fn len(&self) -> usize {
+        self.length
+    }
+
+    pub(super) fn finish(self) -> io::Result<FileBytes> {
+        match self.file {
+            Some(file) => FileBytes::map(&file.into_inner()?),
+            None => Ok(self.memory.into()),
+        }
+    }
+}
+
+impl Write for Spill {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.file.is_none() && self.length + bytes.len() > IN_MEMORY {
+            let mut file = BufWriter::new(tempfile::tempfile()?);
+            file.write_all(&std::mem::take(&mut self.memory))?;
+            self.file = Some(file);
+        }
+        match &mut self.file {
+            Some(file) => file.write_all(bytes)?,
+            None => self.memory.extend_from_slice(bytes),
+        }
+        self.length += bytes.len();
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,241 @@
+//! The walk over a sequence of records, through compression and splitting, and past damage.
+
+use std::ops::Range;
+
+use super::Error;
+use super::cursor::{Cursor, Endian};
+use super::inflate::Inflater;
+use super::records::kind;
+use super::warnings::{Warning, Warnings};
+
+const HEADER_SIZE: usize = 8;
+/// The largest record that may be joined from pieces. A kernel's symbol table has about 20 MiB.
+const MAX_JOINED_SIZE: usize = 128 << 20;
+
+/// One record, not yet interpreted.
+pub(super) struct Record<'a> {
+    pub(super) kind: u32,
+    pub(super) misc: u16,
+    pub(super) body: Cursor<'a>,
+    /// Where the record, or the one that it was packed in, starts in the file.
+    pub(super) offset: usize,
+    /// The bytes of the file that follow the record and belong to it.
+    pub(super) payload: Range<usize>,
+    /// The payload's size is wrong, so that it runs on into other records.
+    pub(super) is_overlong: bool,
+}
+
+enum Unreadable {
+    Incomplete,
+    Nonsense,
+}
+
+impl<'a> Record<'a> {
+    /// The record at the start of `bytes`.
+    fn parse(bytes: &'a [u8], endian: Endian, offset: usize) -> Result<Self, Unreadable> {
+        let mut cursor = Cursor::new(bytes, endian);
+        let mut header = || Some((cursor.u32()?, cursor.u16()?, cursor.u16()?));
+        let (kind, misc, size) = header().ok_or(Unreadable::Incomplete)?;
+        let size = match kind {
+            1..kind::FIRST_OF_SIMPLEPERF => usize::from(size),
+            kind::FIRST_OF_SIMPLEPERF..=0xffff => usize::from(misc) << 16 | usize::from(size),
+            _ => return Err(Unreadable::Nonsense),
+        };
+        if !(HEADER_SIZE..=MAX_JOINED_SIZE).contains(&size) {
+            return Err(Unreadable::Nonsense);
+        }
+        let body = cursor.take(size - HEADER_SIZE).ok_or(Unreadable::Incomplete)?;
+        Ok(Self { kind, misc, body, offset, payload: 0..0, is_overlong: false })
+    }
+
+    fn size(&self) -> usize {
+        HEADER_SIZE + self.body.rest().len()
+    }
+
+    /// How many bytes follow that the record's own size leaves out.
+    fn payload_size(&self) -> u64 {
+        let mut body = self.body;
+        match self.kind {
+            kind::AUXTRACE => body.u64().unwrap_or(0),
+            kind::TRACING_DATA => body.u32().map_or(0, u64::from),
+            _ => 0,
+        }
+    }
+}
+
+/// A stretch of a file that holds records.
+pub(super) struct Stream<'a> {
+    pub(super) file: &'a [u8],
+    pub(super) endian: Endian,
+    pub(super) section: Range<usize>,
+    /// The section stops where the file does, perhaps inside a record.
+    pub(super) is_open_ended: bool,
+    /// Offsets at which the file's index says that a record starts, in ascending order.
+    pub(super) landmarks: &'a [usize],
+}
+
+impl Stream<'_> {
+    /// Hands every record that can be read to `visit`, in file order. A record that packs others
+    /// comes before them.
+    pub(super) fn walk(
+        &self,
+        warnings: &mut Warnings,
+        visit: impl FnMut(&Record, &mut Warnings) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let Range { start: mut offset, end } = self.section;
+        let mut joiner = Joiner { joined: Vec::new(), visit };
+        let mut unpacker = None;
+        while offset < end {
+            let rest = &self.file[offset..end];
+            let mut record = match Record::parse(rest, self.endian, offset) {
+                Ok(record) => record,
+                Err(problem) => {
+                    offset = self.skip_unreadable(offset, problem, warnings);
+                    continue;
+                }
+            };
+            offset += record.size();
+            let claimed = usize::try_from(record.payload_size()).unwrap_or(usize::MAX);
+            if claimed > 0 {
+                let bound = self.next_landmark(offset);
+                record.payload = offset..offset + claimed.min(bound - offset);
+                if record.payload.len() < claimed {
+                    record.is_overlong = !(self.is_open_ended && bound == end);
+                    warnings.add(match record.is_overlong {
+                        true => Warning::Damaged { offset: record.offset },
+                        false => Warning::Cut,
+                    });
+                }
+                offset = record.payload.end;
+            }
+            joiner.visit(&record, warnings)?;
+            if matches!(record.kind, kind::COMPRESSED | kind::COMPRESSED2) {
+                let unpacker = match &mut unpacker {
+                    Some(unpacker) => unpacker,
+                    None => unpacker.insert(Unpacker::new(self.file.len())?),
+                };
+                if !unpacker.unpack(&record, |record| joiner.visit(record, warnings))? {
+                    warnings.add(Warning::DamagedCompression { offset: record.offset });
+                }
+            }
+        }
+        if unpacker.is_some_and(|unpacker| !unpacker.pending.is_empty()) {
+            warnings.add(Warning::Cut);
+        }
+        Ok(())
+    }
+
+    /// Gives the offset at which records may go on after one that cannot be read.
+    fn skip_unreadable(
+        &self,
+        offset: usize,
+        problem: Unreadable,
+        warnings: &mut Warnings,
+    ) -> usize {
+        let rest = &self.file[offset..self.section.end];
+        let is_text = |byte: &&u8| byte.is_ascii_graphic() || byte.is_ascii_whitespace();
+        let text = &rest[..rest.iter().take_while(is_text).count()];
+        // A record's type can look like one character, but is followed by a zero.
+        let last_newline = text.iter().rposition(|&byte| byte == b'\n').filter(|&end| end > 0);
+        if let (Some(end), true) = (last_newline, self.is_open_ended) {
+            warnings.add(Warning::Text { offset });
+            return offset + end + 1;
+        }
+        warnings.add(match problem {
+            Unreadable::Incomplete if self.is_open_ended => Warning::Cut,
+            _ => Warning::Damaged { offset },
+        });
+        self.next_landmark(offset + 1)
+    }
+
+    /// The first landmark at or after `offset`, or the end of the section.
+    fn next_landmark(&self, offset: usize) -> usize {
+        let next =
+            self.landmarks.get(self.landmarks.partition_point(|&landmark| landmark < offset));
+        next.map_or(self.section.end, |&landmark| landmark.min(self.section.end))
+    }
+}
+
+/// Takes records out of the zstd stream that runs through a file's compressed records.
+struct Unpacker {
+    inflater: Inflater,
+    /// The start of a record whose end is still compressed.
+    pending: Vec<u8>,
+    /// Without sizes that make sense, the next record cannot be found in the stream.
+    is_derailed: bool,
+}
+
+impl Unpacker {
+    fn new(file_size: usize) -> Result<Self, Error> {
+        Ok(Self { inflater: Inflater::new(file_size)?, pending: Vec::new(), is_derailed: false })
+    }
+
+    /// Gives `false` if some of the content of `packed` could not be read.
+    fn unpack(
+        &mut self,
+        packed: &Record,
+        mut visit: impl FnMut(&Record) -> Result<(), Error>,
+    ) -> Result<bool, Error> {
+        let mut body = packed.body;
+        let input = match packed.kind {
+            kind::COMPRESSED2 => body.u64().and_then(|length| body.bytes(length)),
+            _ => Some(body.rest()),
+        };
+        let Some(input) = input else { return Ok(false) };
+        let is_intact = self.inflater.feed(input, |output| {
+            if self.is_derailed {
+                return Ok(());
+            }
+            self.pending.extend_from_slice(output);
+            let mut used = 0;
+            loop {
+                match Record::parse(&self.pending[used..], body.endian(), packed.offset) {
+                    Ok(record) if record.payload_size() == 0 => {
+                        used += record.size();
+                        visit(&record)?;
+                    }
+                    Err(Unreadable::Incomplete) => break,
+                    Ok(_) | Err(Unreadable::Nonsense) => {
+                        self.is_derailed = true;
+                        break;
+                    }
+                }
+            }
+            self.pending.drain(..used);
+            Ok(())
+        })?;
+        if is_intact && !self.is_derailed {
+            return Ok(true);
+        }
+        self.inflater.restart()?;
+        self.pending.clear();
+        self.is_derailed = false;
+        Ok(false)
+    }
+}
+
+/// Passes records on, and after the pieces of one that simpleperf has split, the whole.
+struct Joiner<F> {
+    joined: Vec<u8>,
+    visit: F,
+}
+
+impl<F: FnMut(&Record, &mut Warnings) -> Result<(), Error>> Joiner<F> {
+    fn visit(&mut self, record: &Record, warnings: &mut Warnings) -> Result<(), Error> {
+        (self.visit)(record, warnings)?;
+        match record.kind {
+            kind::SPLIT if self.joined.len() < MAX_JOINED_SIZE => {
+                self.joined.extend_from_slice(record.body.rest());
+            }
+            kind::SPLIT_END => {
+                let joined = std::mem::take(&mut self.joined);
+                match Record::parse(&joined, record.body.endian(), record.offset) {
+                    Ok(whole) => (self.visit)(&whole, warnings)?,
+                    Err(_) => warnings.add(Warning::Damaged { offset: record.offset }),
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}

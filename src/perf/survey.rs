@@ -1,0 +1,250 @@
+//! The first pass over a file, which collects all but the side-band records.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use super::Error;
+use super::attributes::{Attributes, Moments, Trailer, known};
+use super::cs_etm::Metadata;
+use super::cursor::Cursor;
+use super::features::{Features, feature};
+use super::header::Layout;
+use super::records::{Sideband, clock, kind};
+use super::rings::{Buffer, Owner, Run};
+use super::stream::{Record, Stream};
+use super::trace_ids::HwId;
+use super::warnings::{Warning, Warnings};
+use crate::Printable;
+use crate::binaries::FileBytes;
+use crate::recording::Clock;
+
+/// The type of AUXTRACE_INFO that stands for CoreSight.
+const CORESIGHT: u32 = 3;
+
+/// What a file says about itself.
+pub(super) struct Survey {
+    pub(super) file: FileBytes,
+    pub(super) layout: Layout,
+    pub(super) attributes: Attributes,
+    pub(super) features: Features,
+    pub(super) record_counts: BTreeMap<u32, u64>,
+    /// The type in AUXTRACE_INFO, which tells whose hardware wrote the AUX data.
+    pub(super) aux_type: Option<u32>,
+    pub(super) clock: Option<Clock>,
+    /// simpleperf's copy of `/proc/kallsyms`.
+    pub(super) kallsyms: Option<FileBytes>,
+    pub(super) last_moment: u64,
+}
+
+/// The records that lead to the trace.
+#[derive(Default)]
+pub(super) struct TraceRecords {
+    pub(super) metadata: Option<Metadata>,
+    pub(super) hw_ids: Vec<HwId>,
+    pub(super) runs: Vec<Run>,
+    pub(super) buffers: Vec<Buffer>,
+    /// The trailer and moment of each LOST record.
+    pub(super) losses: Vec<(Trailer, u64)>,
+    /// The CPUs on which tracing started.
+    pub(super) active_cpus: BTreeSet<u32>,
+    lost_records: u64,
+}
+
+impl Survey {
+    pub(super) fn new(
+        file: FileBytes,
+        warnings: &mut Warnings,
+    ) -> Result<(Self, TraceRecords), Error> {
+        let mut attributes = Attributes::default();
+        let layout = Layout::read(&file, &mut attributes)?;
+        if layout.is_unfinished {
+            warnings.add(Warning::Unfinished);
+        }
+        if layout.is_cut {
+            warnings.add(Warning::Cut);
+        }
+        let mut features = Features::default();
+        for (number, section) in layout.features.iter().cloned() {
+            if number == feature::INIT_MAP {
+                features.initial_records = Some(section);
+            } else if features.add(number, Cursor::new(&file[section], layout.endian)).is_none() {
+                warnings.add(Warning::DamagedFeature { number });
+            }
+        }
+
+        let landmarks = features.trace_index.clone();
+        let stream = Stream {
+            file: &file,
+            endian: layout.endian,
+            section: layout.records.clone(),
+            is_open_ended: layout.is_open_ended,
+            landmarks: &landmarks,
+        };
+        let mut survey = Self {
+            file: file.clone(),
+            layout,
+            attributes,
+            features,
+            record_counts: BTreeMap::new(),
+            aux_type: None,
+            clock: None,
+            kallsyms: None,
+            last_moment: 0,
+        };
+        let (mut trace, mut moments) = (TraceRecords::default(), Moments::default());
+        stream.walk(warnings, |record, warnings| {
+            *survey.record_counts.entry(record.kind).or_default() += 1;
+            let (trailer, moment) = moments.next(record, &survey.attributes);
+            if record.kind == kind::AUXTRACE_INFO && trace.metadata.is_none() {
+                let mut body = record.body;
+                survey.aux_type = body.u32();
+                if survey.aux_type == Some(CORESIGHT) {
+                    trace.metadata = Some(Metadata::parse(record.body)?);
+                }
+            }
+            if survey.add(record, warnings).and(trace.add(record, trailer, moment)).is_none() {
+                warnings.add(Warning::Damaged { offset: record.offset });
+            }
+            Ok(())
+        })?;
+        survey.last_moment = moments.latest();
+        if trace.lost_records > 0 {
+            warnings.add(Warning::LostRecords { count: trace.lost_records });
+        }
+        if let Some(initial) = survey.initial_stream() {
+            initial.walk(warnings, |_, _| Ok(()))?;
+        }
+        Ok((survey, trace))
+    }
+
+    /// Gives `None` if the record is too short for its kind.
+    fn add(&mut self, record: &Record, warnings: &mut Warnings) -> Option<()> {
+        let mut body = record.body;
+        match record.kind {
+            kind::ATTR => self.attributes.add_record(body)?,
+            kind::EVENT_ID => self.attributes.add_ids(body)?,
+            kind::BUILD_ID => self.features.add_build_id(record.misc, body)?,
+            kind::FEATURE => {
+                let number = body.u64()?;
+                // An index of offsets means nothing in a stream.
+                if number != feature::AUXTRACE && self.features.add(number, body).is_none() {
+                    warnings.add(Warning::DamagedFeature { number });
+                }
+            }
+            kind::TIME_CONV => self.clock = clock(body),
+            kind::KERNEL_SYMBOL => {
+                let length = body.u32()?;
+                self.kallsyms = Some(body.bytes(length)?.to_vec().into());
+            }
+            _ => drop(Sideband::parse(record)?),
+        }
+        Some(())
+    }
+
+    pub(super) fn count(&self, kind: u32) -> u64 {
+        self.record_counts.get(&kind).copied().unwrap_or(0)
+    }
+
+    pub(super) fn is_compressed(&self) -> bool {
+        self.count(kind::COMPRESSED) + self.count(kind::COMPRESSED2) > 0
+    }
+
+    /// The records of the data section.
+    pub(super) fn stream(&self) -> Stream<'_> {
+        Stream {
+            is_open_ended: self.layout.is_open_ended,
+            landmarks: &self.features.trace_index,
+            ..self.stream_of(self.layout.records.clone())
+        }
+    }
+
+    /// The records that simpleperf keeps in INIT_MAP, which come before all others.
+    pub(super) fn initial_stream(&self) -> Option<Stream<'_>> {
+        Some(self.stream_of(self.features.initial_records.clone()?))
+    }
+
+    fn stream_of(&self, section: Range<usize>) -> Stream<'_> {
+        let endian = self.layout.endian;
+        Stream { file: &self.file, endian, section, is_open_ended: false, landmarks: &[] }
+    }
+
+    /// The name of each event.
+    pub(super) fn event_names(&self) -> Vec<String> {
+        if !self.features.event_names.is_empty() {
+            return self.features.event_names.clone();
+        }
+        const GENERIC: [&str; 6] =
+            ["hardware", "software", "tracepoint", "cache", "raw", "breakpoint"];
+        let names = self.attributes.list().iter().map(|event| {
+            let generic = GENERIC.get(event.pmu_type as usize).map(|&name| name.to_owned());
+            let pmu = generic.or_else(|| self.features.pmu_names.get(&event.pmu_type).cloned());
+            format!(
+                "{}/config={:#x}/",
+                pmu.unwrap_or_else(|| event.pmu_type.to_string()),
+                event.config
+            )
+        });
+        names.collect()
+    }
+
+    /// Why a file without CoreSight metadata has no trace.
+    pub(super) fn no_trace(&self) -> Error {
+        /// More names than this would bury the message.
+        const NAMES_SHOWN: usize = 6;
+        let mut names = self.event_names();
+        let is_coresight = |name: &String| name.starts_with("cs_etm") || name.starts_with("cs-etm");
+        let was_coresight = names.iter().any(is_coresight);
+        names.retain(|name| !is_coresight(name) && !name.starts_with("dummy"));
+        if names.len() > NAMES_SHOWN {
+            names.splice(NAMES_SHOWN.., ["...".to_owned()]);
+        }
+        let events = Printable(names.join(", "));
+        let samples = self.count(kind::SAMPLE);
+        let holds = match self.aux_type {
+            Some(1) => "Intel PT trace".into(),
+            Some(2) => "Intel BTS trace".into(),
+            Some(4) => "Arm SPE samples".into(),
+            Some(other) => format!("AUX data of type {other} ({events})"),
+            None if samples > 0 => format!("{samples} samples of {events}"),
+            None if names.is_empty() => "only side-band records".into(),
+            None => format!("only side-band records, with no sample of {events}"),
+        };
+        match was_coresight && samples > 0 {
+            true => Error::Stripped { holds },
+            false => Error::NoTrace { holds },
+        }
+    }
+}
+
+impl TraceRecords {
+    /// Gives `None` if the record is too short for its kind.
+    fn add(&mut self, record: &Record, trailer: Trailer, moment: u64) -> Option<()> {
+        let mut body = record.body;
+        match record.kind {
+            kind::AUX => {
+                self.runs.extend(Run::new(body.u64()?, body.u64()?, body.u64()?, trailer, moment));
+            }
+            kind::AUXTRACE => {
+                let (_size, ring_offset, _reference) = (body.u64()?, body.u64()?, body.u64()?);
+                let (_ring_index, tid, cpu) = (body.u32()?, body.u32()?, body.u32()?);
+                self.buffers.push(Buffer {
+                    owner: known(cpu).map_or(Owner::Thread(known(tid)), Owner::Cpu),
+                    ring_offset,
+                    bytes: record.payload.clone(),
+                    is_overlong: record.is_overlong,
+                    moment,
+                });
+            }
+            kind::AUX_OUTPUT_HW_ID => {
+                self.hw_ids.push(HwId { word: body.u64()?, cpu: trailer.cpu })
+            }
+            kind::ITRACE_START => self.active_cpus.extend(trailer.cpu),
+            kind::LOST => {
+                self.lost_records = self.lost_records.saturating_add(body.at(8)?.u64()?);
+                self.losses.push((trailer, moment));
+            }
+            _ => {}
+        }
+        Some(())
+    }
+}

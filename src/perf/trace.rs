@@ -1,0 +1,204 @@
+//! The CoreSight trace of a file: its CPUs, and its bytes cut into runs.
+
+use std::io::Write;
+
+use super::Error;
+use super::attributes::Trailer;
+use super::cs_etm::{Metadata, asks_for_timestamps};
+use super::inflate::{Inflater, ZSTD_MAGIC};
+use super::rings::{self, Buffer, Content, Owner, Piece};
+use super::spill::Spill;
+use super::survey::{Survey, TraceRecords};
+use super::trace_ids::TraceIds;
+use super::warnings::{Warning, Warnings};
+use crate::binaries::FileBytes;
+use crate::{Config, GapCause};
+
+/// How CoreSight trace was recorded.
+pub struct Trace {
+    header_version: u64,
+    is_per_thread: bool,
+    is_snapshot: bool,
+    is_timeless: bool,
+    pub(super) has_kernel_time: bool,
+    cpus: Vec<Cpu>,
+    pub(super) ids: TraceIds,
+    pub(super) pieces: Vec<Piece>,
+}
+
+/// A CPU that was set up for tracing.
+#[derive(Clone, Debug)]
+pub struct Cpu {
+    number: u32,
+    trace_id: Option<u8>,
+    config: Option<Config>,
+    problem: Option<String>,
+}
+
+impl Cpu {
+    /// The kernel's number for it.
+    pub fn number(&self) -> u32 {
+        self.number
+    }
+
+    /// The ID of its trace in frames. A kernel that hands out IDs as they are needed gives none to
+    /// a CPU that traces nothing.
+    pub fn trace_id(&self) -> Option<u8> {
+        self.trace_id
+    }
+
+    /// Its trace unit, unless the recorded registers describe none.
+    pub fn config(&self) -> Option<&Config> {
+        self.config.as_ref()
+    }
+
+    /// Why its trace cannot be decoded. That of the other CPUs still can.
+    pub fn problem(&self) -> Option<&str> {
+        self.problem.as_deref()
+    }
+}
+
+impl Trace {
+    pub(super) fn new(
+        survey: &Survey,
+        metadata: Metadata,
+        mut records: TraceRecords,
+        warnings: &mut Warnings,
+    ) -> Result<Self, Error> {
+        if metadata.is_incomplete {
+            warnings.add(Warning::IncompleteMetadata { cpus: metadata.blocks.len() });
+        }
+        let mut ids = TraceIds::new(&metadata.blocks, &records.hw_ids)?;
+        let is_per_thread =
+            records.buffers.iter().any(|buffer| matches!(buffer.owner, Owner::Thread(_)));
+        let source = plain_trace(survey, &mut records.buffers, warnings)?;
+        let mut pieces =
+            rings::pieces(records.runs, records.buffers, &source, metadata.is_snapshot, warnings)?;
+        if !records.hw_ids.is_empty() {
+            ids.recover_lost(&metadata.blocks, &records.active_cpus, &pieces, warnings);
+        }
+
+        if warnings.first_damage().is_some() {
+            records.losses.push((Trailer::default(), survey.last_moment));
+        }
+        pieces.extend(records.losses.into_iter().map(|(trailer, moment)| {
+            Piece {
+                content: Content::Loss { cause: GapCause::LostRecords, bytes: 0 },
+                owner: trailer
+                    .cpu
+                    .filter(|_| !is_per_thread)
+                    .map_or(Owner::Thread(trailer.tid), Owner::Cpu),
+                trailer,
+                moment,
+            }
+        }));
+
+        let event =
+            survey.attributes.list().iter().find(|event| event.pmu_type == metadata.pmu_type);
+        let options = event.map_or(0, |event| event.config);
+        let mut cpus = Vec::new();
+        for block in &metadata.blocks {
+            let trace_id = ids.of_cpu(block.cpu);
+            let config = block.config(metadata.version, options, trace_id);
+            let problem = match &config {
+                Ok(config) => config.check_decodable().err().map(|error| error.to_string()),
+                Err(reason) => Some(reason.clone()),
+            };
+            if let Some(reason) = problem.clone() {
+                warnings.add(Warning::UndecodableCpu { cpu: block.cpu, reason });
+            }
+            cpus.push(Cpu { number: block.cpu, trace_id, config: config.ok(), problem });
+        }
+        let units_have_timestamps = cpus.iter().filter_map(Cpu::config).all(Config::has_timestamps);
+        Ok(Self {
+            header_version: metadata.version,
+            is_per_thread,
+            is_snapshot: metadata.is_snapshot,
+            is_timeless: !asks_for_timestamps(options) && !units_have_timestamps,
+            has_kernel_time: metadata.has_kernel_time(),
+            cpus,
+            ids,
+            pieces,
+        })
+    }
+
+    /// The version of the metadata in AUXTRACE_INFO: 0, 1 or 2.
+    pub fn header_version(&self) -> u64 {
+        self.header_version
+    }
+
+    /// Whether each thread had a buffer, as with `perf record --per-thread`, and not each CPU.
+    pub fn is_per_thread(&self) -> bool {
+        self.is_per_thread
+    }
+
+    /// Whether buffers were overwritten until a snapshot was taken, as with `perf record -S`.
+    pub fn is_snapshot(&self) -> bool {
+        self.is_snapshot
+    }
+
+    /// Whether the trace was recorded without timestamps. The times of other events have no say.
+    pub fn is_timeless(&self) -> bool {
+        self.is_timeless
+    }
+
+    /// The CPUs that were set up for tracing, in ascending order.
+    pub fn cpus(&self) -> &[Cpu] {
+        &self.cpus
+    }
+
+    pub(super) fn cpu(&self, number: u32) -> Option<&Cpu> {
+        self.cpus.get(self.cpus.binary_search_by_key(&number, Cpu::number).ok()?)
+    }
+
+    /// How many bytes of trace the file holds, after decompression.
+    pub fn size(&self) -> u64 {
+        let sizes = self.pieces.iter().map(|piece| match &piece.content {
+            Content::Trace { bytes, .. } => bytes.len() as u64,
+            Content::Loss { .. } => 0,
+        });
+        sizes.sum()
+    }
+
+    /// How many bytes the kernel announced that the file does not hold.
+    pub(super) fn missing_size(&self) -> u64 {
+        self.pieces.iter().fold(0, |sum: u64, piece| match piece.content {
+            Content::Loss { bytes, .. } => sum.saturating_add(bytes),
+            Content::Trace { .. } => sum,
+        })
+    }
+}
+
+impl std::fmt::Debug for Trace {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Trace")
+            .field("cpus", &self.cpus)
+            .field("size", &self.size())
+            .finish_non_exhaustive()
+    }
+}
+
+/// The bytes that `buffers` point into. perf leaves trace plain, so that is the file itself, but
+/// `simpleperf record -z` makes a zstd frame of each buffer.
+fn plain_trace(
+    survey: &Survey,
+    buffers: &mut [Buffer],
+    warnings: &mut Warnings,
+) -> Result<FileBytes, Error> {
+    let file = &survey.file;
+    let is_frame = |buffer: &Buffer| file[buffer.bytes.clone()].starts_with(&ZSTD_MAGIC);
+    if !survey.is_compressed() || !buffers.iter().any(is_frame) {
+        return Ok(file.clone());
+    }
+    let (mut inflater, mut plain) = (Inflater::new(file.len())?, Spill::default());
+    for buffer in buffers {
+        let start = plain.len();
+        inflater.restart()?;
+        let keep = |bytes: &[u8]| plain.write_all(bytes).map_err(Error::TemporaryFile);
+        if !inflater.feed(&file[buffer.bytes.clone()], keep)? {
+            warnings.add(Warning::DamagedCompression { offset: buffer.bytes.start });
+        }
+        buffer.bytes = start..plain.len();
+    }
+    plain.finish().map_err(Error::TemporaryFile)
+}

@@ -1,0 +1,258 @@
+//! The second pass over a file, which turns it into a [`Recording`].
+
+use std::path::Path;
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::attributes::{Moments, Trailer};
+use super::code::Code;
+use super::records::{Sideband, Task};
+use super::rings::{Content, Owner, Piece};
+use super::stream::Record;
+use super::survey::Survey;
+use super::warnings::Warnings;
+use super::{Cpu, Error, Trace};
+use crate::binaries::Finder;
+use crate::recording::{Builder, Fragment, Moment, ThreadSource, Timing};
+use crate::{Config, Framing, Gap, GapCause, Protocol, Register};
+
+/// The bits of TRCCONFIGR that put CONTEXTIDR_EL2 into the trace.
+const TRACES_VMID: u32 = 1 << 7 | 1 << 15;
+const TRACES_CONTEXT_ID: u32 = 1 << 6;
+const ETMCR_CONTEXT_ID_SIZE: u32 = 3 << 14;
+
+/// Describes the trace of a file, and the code and threads behind it, to `builder`.
+pub(super) fn translate(
+    builder: &mut Builder,
+    survey: &Survey,
+    trace: &Trace,
+    finder: &Finder,
+    kcore_dir: Option<&Path>,
+) -> Result<(), Error> {
+    let configs = || trace.cpus().iter().filter_map(Cpu::config);
+    let Some(first) = configs().next() else {
+        let reason =
+            |cpu: &Cpu| format!("CPU {}: {}", cpu.number(), cpu.problem().unwrap_or_default());
+        return Err(Error::UnusableMetadata {
+            reason: trace.cpus().iter().take(1).map(reason).collect(),
+        });
+    };
+    builder.thread_source = thread_source(first);
+    builder.timing = Timing {
+        timed: !trace.is_timeless(),
+        clock: survey.clock.filter(|_| trace.has_kernel_time),
+        moments_are_times: survey.attributes.have_times(),
+    };
+
+    let mut finder = finder.clone();
+    if let Some(kallsyms) = &survey.kallsyms {
+        finder = finder.kallsyms(kallsyms.clone());
+    }
+    if let Some(directory) = kcore_dir {
+        finder = finder.kcore_dir(directory);
+    }
+    let is_32_bit = survey.features.arch.as_deref().is_some_and(|arch| arch.starts_with("armv7"))
+        || configs().all(|config| matches!(config.protocol(), Protocol::Etmv3 | Protocol::Ptm));
+    let code = Code::new(&survey.features, finder, is_32_bit);
+    let mut history = History { builder, code, known_tasks: FxHashSet::default() };
+
+    // The first pass has reported what is wrong with the records.
+    let (ignored, mut moments) = (&mut Warnings::default(), Moments::default());
+    if let Some(initial) = survey.initial_stream() {
+        initial.walk(ignored, |record, _| {
+            history.add(record, Trailer::default(), 0);
+            Ok(())
+        })?;
+    }
+    survey.stream().walk(ignored, |record, _| {
+        let (trailer, moment) = moments.next(record, &survey.attributes);
+        history.add(record, trailer, moment);
+        Ok(())
+    })?;
+    for piece in &trace.pieces {
+        history.note_task(piece.trailer.task(), piece.moment);
+    }
+    history.code.map_kernel(builder);
+    add_fragments(builder, trace);
+    Ok(())
+}
+
+fn thread_source(config: &Config) -> ThreadSource {
+    let (trcconfigr, etmcr) =
+        (config.register(Register::Trcconfigr), config.register(Register::Etmcr));
+    if trcconfigr & TRACES_VMID != 0 {
+        ThreadSource::Vmid
+    } else if trcconfigr & TRACES_CONTEXT_ID != 0 || etmcr & ETMCR_CONTEXT_ID_SIZE != 0 {
+        ThreadSource::ContextId
+    } else {
+        ThreadSource::Records
+    }
+}
+
+/// Passes side-band records on.
+struct History<'a, 'b> {
+    builder: &'b mut Builder,
+    code: Code<'a>,
+    known_tasks: FxHashSet<(u32, u32)>,
+}
+
+impl History<'_, '_> {
+    fn add(&mut self, record: &Record, trailer: Trailer, moment: Moment) {
+        let Some(sideband) = Sideband::parse(record) else { return };
+        match sideband {
+            Sideband::Mmap(mmap) if mmap.is_kernel => self.code.add_kernel_mmap(moment, &mmap),
+            Sideband::Mmap(mmap) => {
+                self.note_task(mmap.task.known(), moment);
+                // Code can run where data is mapped only after another record has said so.
+                if mmap.is_code {
+                    self.code.map_user(self.builder, moment, &mmap);
+                }
+            }
+            Sideband::Name { task, name, is_exec } => {
+                self.note_task(task.known(), moment);
+                if is_exec {
+                    self.builder.exec(moment, task.pid);
+                }
+                self.builder.name(moment, task.tid, name);
+            }
+            Sideband::Fork { child, existed: true, .. } => self.note_task(child.known(), moment),
+            Sideband::Fork { child, parent, .. } => {
+                self.builder.fork(moment, (parent.pid, parent.tid), (child.pid, child.tid));
+            }
+            Sideband::TraceStart(task) => self.switch_in(task.known(), trailer.cpu, moment),
+            Sideband::SwitchIn => self.switch_in(trailer.task(), trailer.cpu, moment),
+            Sideband::SwitchOut { next } => {
+                self.note_task(trailer.task(), moment);
+                self.note_task(next, moment);
+            }
+            Sideband::TextPoke { address, old, new } => {
+                self.code.add_poke(moment, address, old, new)
+            }
+            Sideband::Other => {}
+        }
+    }
+
+    fn switch_in(&mut self, task: Option<Task>, cpu: Option<u32>, moment: Moment) {
+        self.note_task(task, moment);
+        if let Some((task, cpu)) = task.zip(cpu) {
+            self.builder.switch_in(moment, cpu, task.tid);
+        }
+    }
+
+    /// Once is enough: an ID passes to another process only through a fork.
+    fn note_task(&mut self, task: Option<Task>, moment: Moment) {
+        if let Some(task) = task.filter(|task| self.known_tasks.insert((task.pid, task.tid))) {
+            self.builder.thread(moment, task.pid, task.tid);
+        }
+    }
+}
+
+fn add_fragments(builder: &mut Builder, trace: &Trace) {
+    let mut units = Units { trace, indexes: FxHashMap::default(), sets: FxHashMap::default() };
+    for cpu in trace.cpus() {
+        units.index(builder, Some(cpu.number()), cpu.trace_id());
+    }
+    let same_run = |a: &Piece, b: &Piece| {
+        matches!(a.content, Content::Loss { .. }) && (a.owner, a.moment) == (b.owner, b.moment)
+    };
+    for pieces in trace.pieces.chunk_by(same_run) {
+        let mut losses = Vec::new();
+        let last = &pieces[pieces.len() - 1];
+        let (cpu, moment) = (last.cpu(), last.moment);
+        let (per_thread, tid) = match last.owner {
+            Owner::Thread(Some(tid)) => (true, Some(tid)),
+            _ => (false, last.trailer.tid),
+        };
+        for piece in pieces {
+            match &piece.content {
+                Content::Loss { cause, bytes } => losses.push(Gap::new(*cause, None, 0, *bytes)),
+                Content::Trace { bytes, is_raw } => {
+                    let units = units.of_fragment(builder, cpu, *is_raw);
+                    if units.is_empty() {
+                        losses.push(Gap::new(
+                            GapCause::UnknownTraceId,
+                            None,
+                            0,
+                            bytes.len() as u64,
+                        ));
+                        continue;
+                    }
+                    let framing = if *is_raw { Framing::Raw } else { Framing::Aligned };
+                    let (bytes, losses) = (bytes.clone(), std::mem::take(&mut losses));
+                    builder.fragment(Fragment {
+                        bytes,
+                        framing,
+                        units,
+                        cpu,
+                        tid,
+                        per_thread,
+                        moment,
+                        losses,
+                    });
+                }
+            }
+        }
+        losses.into_iter().for_each(|gap| builder.loss(moment, cpu, tid, gap));
+    }
+}
+
+/// The units of the recording: one for each trace ID of each CPU.
+struct Units<'a> {
+    trace: &'a Trace,
+    indexes: FxHashMap<(Option<u32>, Option<u8>), Option<usize>>,
+    /// The units of a fragment, by its CPU and whether it is raw.
+    sets: FxHashMap<(Option<u32>, bool), Arc<[usize]>>,
+}
+
+impl Units<'_> {
+    fn of_fragment(
+        &mut self,
+        builder: &mut Builder,
+        cpu: Option<u32>,
+        is_raw: bool,
+    ) -> Arc<[usize]> {
+        let cpu = match self.trace.cpus() {
+            [only] => cpu.or(Some(only.number())),
+            _ => cpu,
+        };
+        // The trace of a CPU that the metadata leaves out can still be that of others.
+        let cpu = cpu.filter(|&cpu| is_raw || self.trace.cpu(cpu).is_some());
+        if let Some(set) = self.sets.get(&(cpu, is_raw)) {
+            return Arc::clone(set);
+        }
+        let set: Arc<[usize]> = if is_raw {
+            let trace_id = cpu.and_then(|cpu| self.trace.ids.of_cpu(cpu));
+            self.index(builder, cpu, trace_id).into_iter().collect()
+        } else {
+            let routes = self.trace.ids.routes(cpu).into_iter();
+            routes.filter_map(|(id, cpu)| self.index(builder, cpu, Some(id))).collect()
+        };
+        self.sets.insert((cpu, is_raw), Arc::clone(&set));
+        set
+    }
+
+    /// Trace of an unknown CPU is decoded with the registers of the first.
+    fn index(
+        &mut self,
+        builder: &mut Builder,
+        cpu: Option<u32>,
+        trace_id: Option<u8>,
+    ) -> Option<usize> {
+        *self.indexes.entry((cpu, trace_id)).or_insert_with(|| {
+            let (name, config) = match cpu {
+                Some(cpu) => (format!("CPU {cpu}"), self.trace.cpu(cpu)?.config()?),
+                None => ("unknown CPU".into(), self.trace.cpus().iter().find_map(Cpu::config)?),
+            };
+            Some(builder.unit(name, cpu, with_trace_id(config, trace_id.unwrap_or(0))?))
+        })
+    }
+}
+
+fn with_trace_id(config: &Config, trace_id: u8) -> Option<Config> {
+    let registers = config.protocol().registers().iter();
+    let copy = registers.fold(Config::builder(config.protocol()), |copy, &register| {
+        copy.register(register, config.register(register))
+    });
+    copy.trace_id(trace_id).build().ok()
+}
