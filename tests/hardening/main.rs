@@ -1,0 +1,18 @@
+//! No bytes, registers, code or threads can make the bundled decoder crash, hang or misbehave.
+
+#![cfg(bundled)]
+
+#[cfg(target_os = "linux")]
+mod alone;
+mod case;
+mod damage;
+mod edges;
+mod etmv3;
+mod healthy;
+mod panics;
+mod ptm;
+mod replay;
+mod sharing;
+mod software;
+mod story;
+mod sync_search;
