@@ -114,10 +114,13 @@ class Shortcut final : public IPktDataIn<EtmV4ITrcPacket> {
 public:
     Shortcut(ocsd_shim_decoder &decoder, TrcPktDecodeEtmV4I &etmv4)
         : decoder(decoder), etmv4(etmv4) {
-        for (int type = 0; type < TYPES; type++)
-            for (int subtype = 0; subtype < SUBTYPES; subtype++)
-                kinds[type][subtype] = shim::instruction_kind(
-                    static_cast<ocsd_instr_type>(type), static_cast<ocsd_instr_subtype>(subtype));
+        for (int type = 0; type <= OCSD_INSTR_TSTART; type++) {
+            for (int subtype = 0; subtype <= OCSD_S_INSTR_V7_IMPLIED_RET; subtype++) {
+                const auto a = static_cast<ocsd_instr_type>(type);
+                const auto b = static_cast<ocsd_instr_subtype>(subtype);
+                kinds[EtmV4Block::kindOf(a, b)] = shim::instruction_kind(a, b);
+            }
+        }
     }
 
     ocsd_datapath_resp_t PacketDataIn(const ocsd_datapath_op_t op, const ocsd_trc_index_t index,
@@ -134,18 +137,15 @@ public:
                 const uint8_t flags = taken * OCSD_SHIM_RANGE_TAKEN |
                                       block.is_conditional * OCSD_SHIM_RANGE_CONDITIONAL;
                 decoder.push({offset, block.start, block.start + block.bytes, block.instructions,
-                              shim::copy_isa(isa), kinds[block.type][block.sub_type], block.size,
-                              flags});
+                              static_cast<uint8_t>(isa), kinds[block.kind],
+                              static_cast<uint8_t>(block.size), flags});
             });
     }
 
 private:
-    static constexpr int TYPES = OCSD_INSTR_TSTART + 1;
-    static constexpr int SUBTYPES = OCSD_S_INSTR_V7_IMPLIED_RET + 1;
-
     ocsd_shim_decoder &decoder;
     TrcPktDecodeEtmV4I &etmv4;
-    uint8_t kinds[TYPES][SUBTYPES];
+    uint8_t kinds[256] = {};
 };
 
 struct Bundled final : shim::Attachments {

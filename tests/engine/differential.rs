@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use opencsd::{ElementKind, InstructionKind, Isa, Item};
+use opencsd::{Decoder, Element, ElementKind, Framing, InstructionKind, Isa, Item};
 
 use crate::random::{Processes, Random};
-use crate::trace::decode;
+use crate::trace::{NOP, RET, Trace, Unit, decode, jump, program};
 
 /// Fails at the first difference, with little enough output to read.
 fn assert_same(actual: &[Item], expected: &[Item], case: &str) {
@@ -89,5 +89,83 @@ fn a_reset_decoder_equals_a_new_one() {
             [&mut used, &mut new].map(|decoder| decode(decoder, &trace, usize::MAX));
         // The first item says whether the decoder is new or reset.
         assert_same(&actual[1..], &expected[1..], &format!("seed {seed}"));
+    }
+}
+
+#[test]
+fn more_code_than_the_cache_holds() {
+    // Each atom is a block of its own: a branch to the next instruction.
+    const BLOCKS: u64 = 24 * 12_000;
+    let mut decoder = Unit::ete().decoder(program(&vec![jump(1); BLOCKS as usize]), true);
+    let trace = Trace::at(0x1000).bytes(&[0xd4; BLOCKS as usize / 24]);
+    for _ in 0..3 {
+        let mut next = 0x1000;
+        let check = |item| {
+            if let Item::Element(Element { kind: ElementKind::Range(range), .. }) = item {
+                assert_eq!((range.start, range.end), (next, next + 4));
+                next = range.end;
+            }
+        };
+        decoder.feed(&trace.0, check).unwrap();
+        assert_eq!(next, 0x1000 + 4 * BLOCKS);
+    }
+}
+
+#[test]
+fn units_that_read_code_differently_can_share_the_cache() {
+    const WFI: u32 = 0xd503_207f;
+    const RETAA: u32 = 0xd65f_0bff;
+    let units = [
+        Unit { trace_id: 0, ..Unit::default() },
+        Unit { trace_id: 1, wfi_is_waypoint: true, ..Unit::default() },
+        Unit { trace_id: 2, ..Unit::ete() },
+    ];
+    let trace = Trace::at(0x1000).atoms("E").address(0x1000).atoms("E").0;
+    let frames =
+        test_support::frames::format(&[(1, &trace), (2, &trace), (3, &trace), (1, &trace)]);
+
+    let builder = Decoder::builder().framing(Framing::Aligned);
+    let builder = units.iter().fold(builder, |builder, unit| builder.unit(unit.config()));
+    let mut decoder = builder.build(program(&[WFI, RETAA, RET])).unwrap();
+    let ends =
+        decode(&mut decoder, &frames, usize::MAX).into_iter().filter_map(|item| match item {
+            Item::Element(Element { kind: ElementKind::Range(range), .. }) => Some(range.end),
+            _ => None,
+        });
+    assert_eq!(
+        ends.collect::<Vec<_>>(),
+        [0x100c, 0x100c, 0x1004, 0x1004, 0x1008, 0x1008, 0x100c, 0x100c]
+    );
+}
+
+#[test]
+fn code_that_is_replaced_between_chunks_is_read_again() {
+    let mut decoder = Unit::ete().decoder(program(&[jump(0)]), true);
+    decoder.feed(&Trace::at(0x1000).atoms("EEE").0, drop).unwrap();
+    *decoder.memory_mut() = program(&[NOP, jump(-1)]);
+    let items = decode(&mut decoder, &Trace::default().atoms("E").0, usize::MAX);
+    assert!(
+        matches!(items[0], Item::Element(Element { kind: ElementKind::Range(range), .. }) if range.end == 0x1008)
+    );
+}
+
+#[test]
+fn packets_are_the_same_when_read_in_place() {
+    for seed in 400..420 {
+        let random = &mut Random::new(seed);
+        let unit = random.unit();
+        let memory = Processes::new(random, 64, true);
+        let mut trace = random.trace(unit, 64, 2000).0;
+        random.damage(&mut trace);
+        let [expected, actual] = [false, true].map(|shortcuts| {
+            let builder =
+                Decoder::builder().unit(unit.config()).packets(true).block_cache(shortcuts);
+            decode(
+                &mut builder.build(memory.clone()).unwrap(),
+                &trace,
+                if shortcuts { 23 } else { usize::MAX },
+            )
+        });
+        assert_same(&actual, &expected, &format!("seed {seed}"));
     }
 }
