@@ -6,11 +6,9 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::features::Features;
-use super::records::Mmap;
+use super::records::{KERNEL, Mmap};
 use crate::binaries::{Binary, Description, FileBytes, Finder, Kind, Mapping};
 use crate::recording::{Builder, Moment, Owner};
-
-const KERNEL: &[u8] = b"[kernel.kallsyms]";
 
 /// Something that happened to the kernel's code.
 enum KernelChange {

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::cursor::Cursor;
 use super::modules::{modules_in_file, modules_in_file2};
+use super::records::{KERNEL, is_guest, is_kernel};
 use crate::binaries::BuildId;
 
 pub(super) mod feature {
@@ -147,8 +148,10 @@ impl Features {
             _ => entry.at(24)?.u8()?.into(),
         };
         let path = entry.at(28)?.until_nul();
-        if let (Some(id), false) = (build_id(entry.at(4)?, length), super::records::is_guest(misc))
-        {
+        let is_module = path.starts_with(b"[") || path.windows(3).any(|part| part == b".ko");
+        // perf lists the kernel under the path of its vmlinux if it has found one.
+        let path = if is_kernel(misc) && !is_module { KERNEL } else { path };
+        if let Some(id) = build_id(entry.at(4)?, length).filter(|_| !is_guest(misc)) {
             self.build_ids.insert(path.to_vec(), id);
         }
         Some(())

@@ -45,6 +45,14 @@ const MISC_VARIANT: u16 = 1 << 13;
 const MISC_MMAP_BUILD_ID: u16 = 1 << 14;
 const PROT_EXEC: u32 = 4;
 
+/// The name of the kernel's mapping, which may be followed by that of a symbol in it.
+pub(super) const KERNEL: &[u8] = b"[kernel.kallsyms]";
+
+/// Whether a record's `misc` field says that it describes the host's kernel.
+pub(super) fn is_kernel(misc: u16) -> bool {
+    misc & CPU_MODE == MODE_KERNEL
+}
+
 /// Whether a record's `misc` field says that it describes a virtual machine.
 pub(super) fn is_guest(misc: u16) -> bool {
     matches!(misc & CPU_MODE, 4 | 5)
@@ -86,7 +94,7 @@ impl<'a> Mmap<'a> {
         let mut body = record.body;
         let mut mmap = Self {
             task: Task::parse(&mut body)?,
-            is_kernel: record.misc & CPU_MODE == MODE_KERNEL,
+            is_kernel: is_kernel(record.misc),
             is_code: record.misc & MISC_VARIANT == 0,
             start: body.u64()?,
             length: body.u64()?,

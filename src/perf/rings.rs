@@ -35,7 +35,6 @@ fn position(offset: u64) -> i128 {
 }
 
 /// An AUX record.
-#[derive(Clone)]
 pub(super) struct Run {
     span: Range<i128>,
     flags: u64,
@@ -131,23 +130,23 @@ pub(super) fn pieces(
     warnings: &mut Warnings,
 ) -> Result<Vec<Piece>, Error> {
     let mut cutter = Cutter::new(source);
-    for (owner, Ring { runs, buffers }) in rings(runs, buffers) {
+    for (owner, Ring { mut runs, buffers }) in rings(runs, buffers) {
         // Positions start again when a thread's ID is reused, or recordings were joined.
-        let run_laps: Vec<_> = runs
-            .chunk_by(|a, b| a.anchor() < b.anchor() || a.span.is_empty() || b.span.is_empty())
-            .collect();
-        let buffer_laps: Vec<_> = buffers
-            .chunk_by(|a, b| match is_snapshot {
-                true => a.span().end <= b.span().end,
-                false => a.span().end - MAX_PADDING <= b.span().start,
-            })
-            .collect();
-        if run_laps.len() == buffer_laps.len() || runs.is_empty() && !is_snapshot {
-            for (lap, buffers) in buffer_laps.iter().enumerate() {
-                cutter.cut_ring(owner, run_laps.get(lap).copied().unwrap_or_default(), buffers)?;
+        let runs_go_on =
+            |a: &Run, b: &Run| a.anchor() < b.anchor() || a.span.is_empty() || b.span.is_empty();
+        let laps = buffers.chunk_by(|a, b| match is_snapshot {
+            true => a.span().end <= b.span().end,
+            false => a.span().end - MAX_PADDING <= b.span().start,
+        });
+        if runs.chunk_by(runs_go_on).count() == laps.clone().count()
+            || runs.is_empty() && !is_snapshot
+        {
+            let mut runs = runs.chunk_by_mut(runs_go_on);
+            for buffers in laps {
+                cutter.cut_ring(owner, runs.next().unwrap_or_default(), buffers)?;
             }
         } else {
-            cutter.cut_ring(owner, &runs, &buffers)?;
+            cutter.cut_ring(owner, &mut runs, &buffers)?;
         }
     }
     if cutter.missing > 0 {
@@ -213,12 +212,17 @@ impl<'a> Cutter<'a> {
         Self { source, pieces, joined, joined_pieces, missing: 0, unannounced: 0, repeated: 0 }
     }
 
-    fn cut_ring(&mut self, owner: Owner, runs: &[Run], buffers: &[Buffer]) -> Result<(), Error> {
+    fn cut_ring(
+        &mut self,
+        owner: Owner,
+        runs: &mut [Run],
+        buffers: &[Buffer],
+    ) -> Result<(), Error> {
         let buffers = self.without_overlap(buffers);
-        let runs = in_ring_order(runs);
+        put_in_ring_order(runs);
         let mut previous: Option<&Run> = None;
         let mut done = i128::MIN;
-        for run in &runs {
+        for run in &*runs {
             if !run.span.is_empty() {
                 self.add_unannounced(owner, done..run.span.start, &buffers, previous, Some(run))?;
                 (previous, done) = (Some(run), run.span.end);
@@ -357,8 +361,7 @@ impl<'a> Cutter<'a> {
 }
 
 /// Sorts runs, and trims them so that no byte is in two: a wrong size then costs no other run.
-fn in_ring_order(runs: &[Run]) -> Vec<Run> {
-    let mut runs = runs.to_vec();
+fn put_in_ring_order(runs: &mut [Run]) {
     runs.sort_by_key(Run::anchor);
     let mut previous: Option<&mut Range<i128>> = None;
     for Run { span, flags, .. } in runs.iter_mut().filter(|run| !run.span.is_empty()) {
@@ -371,7 +374,6 @@ fn in_ring_order(runs: &[Run]) -> Vec<Run> {
         }
         previous = Some(span);
     }
-    runs
 }
 
 /// Those of the sorted, disjoint `buffers` that hold some of `span`.

@@ -48,3 +48,22 @@ impl Write for Spill {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn memory_stays_bounded_and_no_byte_is_lost() {
+        const CHUNK: usize = 100_003;
+        let mut spill = Spill::default();
+        for byte in 0..=255 {
+            spill.write_all(&[byte; CHUNK]).unwrap();
+            assert!(spill.memory.len() <= IN_MEMORY);
+        }
+        assert_eq!((spill.memory.capacity(), spill.len()), (0, 256 * CHUNK));
+        let bytes = spill.finish().unwrap();
+        assert_eq!(bytes.len(), 256 * CHUNK);
+        assert!(bytes.chunks(CHUNK).zip(0..=255).all(|(chunk, byte)| chunk == [byte; CHUNK]));
+    }
+}

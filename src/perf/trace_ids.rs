@@ -10,6 +10,8 @@ use super::warnings::{Warning, Warnings};
 use crate::{Deformatter, Deframed, Framing};
 
 const VALID_IDS: RangeInclusive<u8> = 0x01..=0x6f;
+/// A CPU has an ID for each sink that it can reach, and no machine offers it more than a few.
+const MAX_IDS_PER_CPU: usize = 8;
 /// How much trace is searched for the ID of a CPU whose HW_ID record is lost.
 const SEARCHED_BYTES: usize = 256 << 10;
 
@@ -60,7 +62,9 @@ impl TraceIds {
                 ((id, scope), Some(cpu))
                     if blocks.binary_search_by_key(&cpu, |block| block.cpu).is_ok() =>
                 {
-                    ids.scopes.insert((cpu, id), scope);
+                    if ids.entries_of(cpu).count() < MAX_IDS_PER_CPU {
+                        ids.scopes.insert((cpu, id), scope);
+                    }
                 }
                 _ => {}
             }
@@ -115,52 +119,67 @@ impl TraceIds {
         pieces: &[Piece],
         warnings: &mut Warnings,
     ) {
-        let mut frames_by_cpu = BTreeMap::<Option<u32>, Vec<&[u8]>>::new();
+        let mut frames_by_cpu = BTreeMap::<u32, Vec<&[u8]>>::new();
+        let mut lost = active_cpus.clone();
         for piece in pieces {
-            if let Content::Trace { bytes, is_raw: false } = &piece.content {
-                frames_by_cpu.entry(piece.cpu()).or_default().push(bytes);
+            match (&piece.content, piece.cpu()) {
+                (Content::Trace { bytes, is_raw: false }, Some(cpu)) => {
+                    frames_by_cpu.entry(cpu).or_default().push(bytes);
+                }
+                (Content::Trace { is_raw: true, .. }, Some(cpu)) => drop(lost.remove(&cpu)),
+                _ => {}
             }
         }
-        // A CPU that shares a sink need not be the one to drain it, ever.
-        let mut ids_anywhere = None;
-        let mut ids_by_scope = BTreeMap::<Scope, BTreeSet<u8>>::new();
-        for (&(_, id), &scope) in &self.scopes {
-            ids_by_scope.entry(scope).or_default().insert(id);
+        lost.extend(frames_by_cpu.keys());
+        lost.retain(|&cpu| self.of_cpu(cpu).is_none());
+        if lost.is_empty() {
+            return;
         }
-        for block in blocks {
-            let cpu = block.cpu;
-            let seen = match frames_by_cpu.get(&Some(cpu)) {
-                _ if self.of_cpu(cpu).is_some() => continue,
-                Some(frames) => ids_in(frames),
-                None if active_cpus.contains(&cpu) => ids_anywhere
-                    .get_or_insert_with(|| {
-                        frames_by_cpu
-                            .values()
-                            .flat_map(|frames| ids_in(frames))
-                            .collect::<BTreeSet<_>>()
-                    })
-                    .clone(),
-                None => continue,
+
+        let seen_by_cpu: BTreeMap<_, _> =
+            frames_by_cpu.iter().map(|(&cpu, frames)| (cpu, ids_in(frames))).collect();
+        let mut sinks = BTreeMap::<Scope, Sink>::new();
+        for (&(cpu, id), &scope) in &self.scopes {
+            let sink = sinks.entry(scope).or_default();
+            sink.taken.insert(id);
+            sink.seen.extend(seen_by_cpu.get(&cpu).into_iter().flatten());
+        }
+        for block in blocks.iter().filter(|block| lost.contains(&block.cpu)) {
+            let (cpu, drained) = (block.cpu, seen_by_cpu.get(&block.cpu));
+            let found = match drained.filter(|ids| ids.len() == 1).and_then(BTreeSet::first) {
+                Some(&id) if !sinks.contains_key(&Scope::Machine) => Some((id, Scope::Own(cpu))),
+                _ => sinks.iter_mut().find_map(|(&scope, sink)| {
+                    Some((sink.claim(drained, block.legacy_trace_id())?, scope))
+                }),
             };
-            let is_alone = seen.len() == 1 && frames_by_cpu.contains_key(&Some(cpu));
-            if is_alone && !ids_by_scope.contains_key(&Scope::Machine) {
-                ids_by_scope.insert(Scope::Own(cpu), BTreeSet::new());
-            }
-            let found = ids_by_scope.iter_mut().rev().find_map(|(&scope, taken)| {
-                let free: Vec<u8> = seen.difference(taken).copied().collect();
-                let id = match free[..] {
-                    _ if matches!(scope, Scope::Own(other) if other != cpu) => return None,
-                    [id] => id,
-                    _ => free.into_iter().find(|&id| id == block.legacy_trace_id())?,
-                };
-                taken.insert(id);
-                Some((id, scope))
-            });
             if let Some((trace_id, scope)) = found {
                 self.scopes.insert((cpu, trace_id), scope);
                 warnings.add(Warning::InferredTraceId { cpu, trace_id });
             }
         }
+    }
+}
+
+/// The IDs of one [`Scope`].
+#[derive(Default)]
+struct Sink {
+    taken: BTreeSet<u8>,
+    /// Those in the buffers that its known CPUs drained.
+    seen: BTreeSet<u8>,
+}
+
+impl Sink {
+    /// Takes the one free ID among those that a CPU `drained`, or of several the one that the
+    /// kernel would have `preferred`. A CPU that shares a sink need never be the one to drain it.
+    fn claim(&mut self, drained: Option<&BTreeSet<u8>>, preferred: u8) -> Option<u8> {
+        let free: Vec<u8> =
+            drained.unwrap_or(&self.seen).difference(&self.taken).copied().collect();
+        let id = match free[..] {
+            [id] => id,
+            _ => free.into_iter().find(|&id| id == preferred)?,
+        };
+        self.taken.insert(id);
+        Some(id)
     }
 }
 
