@@ -11,6 +11,14 @@ mod printable;
 
 #[cfg(feature = "recording")]
 pub mod binaries;
+#[cfg(feature = "recording")]
+pub mod flow;
+#[cfg(feature = "perf")]
+pub mod perf;
+#[cfg(feature = "recording")]
+mod recording;
+#[cfg(feature = "recording")]
+pub mod reports;
 
 pub use config::{Architecture, Config, ConfigBuilder, ConfigError, Profile, Protocol, Register};
 pub use decoder::{
@@ -25,3 +33,5 @@ pub use gap::{Gap, GapCause};
 pub use memory::{CodeRequest, Image, Memory, MemorySpaces};
 pub use packet::Packet;
 pub use printable::Printable;
+#[cfg(feature = "recording")]
+pub use recording::{Recording, Unit};

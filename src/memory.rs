@@ -36,6 +36,24 @@ impl MemorySpaces {
     /// Every space.
     pub const ANY: Self = Self(0xff);
 
+    /// The spaces that a processor fetches from in a context.
+    #[cfg(feature = "recording")]
+    pub(crate) fn of(context: &Context) -> Self {
+        use crate::Security::*;
+        match (context.security, context.exception_level) {
+            (Secure, None) => Self::SECURE,
+            (_, None) => Self::NON_SECURE,
+            (Root, _) | (Realm, Some(3..)) => Self::ROOT,
+            (_, Some(3..)) => Self::EL3,
+            (Secure, Some(2)) => Self::EL2_SECURE,
+            (NonSecure, Some(2)) => Self::EL2_NON_SECURE,
+            (Realm, Some(2)) => Self::EL2_REALM,
+            (Secure, _) => Self::EL1_SECURE,
+            (NonSecure, _) => Self::EL1_NON_SECURE,
+            (Realm, _) => Self::EL1_REALM,
+        }
+    }
+
     /// Whether the two sets have a space in common.
     pub fn intersects(self, other: Self) -> bool {
         self.0 & other.0 != 0

@@ -148,6 +148,25 @@ impl Config {
             || self.register(Register::Etmcr) & (1 << 28) != 0
     }
 
+    #[cfg(feature = "recording")]
+    pub(crate) fn has_return_stack(&self) -> bool {
+        self.register(Register::Trcconfigr) & (1 << 12) != 0
+    }
+
+    /// The same unit with the trace ID 0, which does not bear on decoding.
+    #[cfg(feature = "recording")]
+    pub(crate) fn without_id(&self) -> Self {
+        let mut config = self.clone();
+        config.set_trace_id(0);
+        config
+    }
+
+    fn set_trace_id(&mut self, trace_id: u8) {
+        let (register, shift) = self.protocol.trace_id_field();
+        let value = &mut self.registers[register as usize];
+        *value = (*value & !(0x7f << shift)) | (u32::from(trace_id) << shift);
+    }
+
     /// Refuses what OpenCSD would accept at set-up and then fail on with a misleading message.
     pub(crate) fn check_decodable(&self) -> Result<(), ConfigError> {
         let control = self.protocol.control_register();
@@ -219,14 +238,6 @@ impl ConfigBuilder {
                 return Err(ConfigError::MissingRegister(protocol, register));
             }
         }
-        if let Some(trace_id) = self.trace_id {
-            if trace_id > 0x7f {
-                return Err(ConfigError::TraceId(trace_id));
-            }
-            let (register, shift) = protocol.trace_id_field();
-            let value = &mut registers[register as usize];
-            *value = (*value & !(0x7f << shift)) | (u32::from(trace_id) << shift);
-        }
         let depth = registers[Register::Trcidr8 as usize];
         if depth > MAX_SPECULATION_DEPTH {
             return Err(ConfigError::SpeculationDepth(depth));
@@ -238,7 +249,13 @@ impl ConfigBuilder {
             Protocol::Etmv4 => Architecture::V8,
             _ => Architecture::V7,
         });
-        Ok(Config { protocol, architecture, profile: self.profile, registers })
+        let mut config = Config { protocol, architecture, profile: self.profile, registers };
+        match self.trace_id {
+            Some(trace_id @ 0x80..) => return Err(ConfigError::TraceId(trace_id)),
+            Some(trace_id) => config.set_trace_id(trace_id),
+            None => {}
+        }
+        Ok(config)
     }
 }
 

@@ -258,9 +258,7 @@ impl<S: Sink> Receiver for Output<'_, S> {
             _ => self.decoded(offset),
         }
         if let ElementKind::Context(context) = element.kind {
-            let known = &mut self.state.context;
-            let context_id = context.context_id.or(known.context_id);
-            *known = Context { context_id, vmid: context.vmid.or(known.vmid), ..context };
+            self.state.context = context.following(&self.state.context);
         }
         if self.sink.item(Item::Element(element)) {
             self.state.code_key = None;

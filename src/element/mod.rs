@@ -203,6 +203,14 @@ pub struct Context {
     pub vmid: Option<u32>,
 }
 
+impl Context {
+    /// This context, with the IDs that it leaves unsaid taken from the one before.
+    pub(crate) fn following(self, before: &Self) -> Self {
+        let context_id = self.context_id.or(before.context_id);
+        Self { context_id, vmid: self.vmid.or(before.vmid), ..self }
+    }
+}
+
 /// Instructions at consecutive addresses that ran one after the other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]

@@ -1,0 +1,151 @@
+//! Decoded trace in a compact form, on its way from a worker to the caller.
+
+use crate::recording::Thread;
+use crate::{Gap, GapCause, InstructionKind, InstructionRange, Isa};
+
+use super::BranchKind;
+
+/// A timestamp this few bytes before bad trace may itself be made of damaged bytes.
+const SUSPECT_DISTANCE: u64 = 256;
+
+/// A range, and the ID of its mapping.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Step {
+    start: u64,
+    length: u32,
+    instructions: u32,
+    mapping: u32,
+    isa: Isa,
+    last_kind: InstructionKind,
+    last_size: u8,
+    flags: u8,
+}
+
+impl Step {
+    const TAKEN: u8 = 1;
+    const CONDITIONAL: u8 = 2;
+
+    #[inline]
+    pub(super) fn new(range: InstructionRange, mapping: Option<u32>) -> Self {
+        Self {
+            start: range.start,
+            length: range.end.wrapping_sub(range.start) as u32,
+            instructions: range.instructions,
+            mapping: mapping.unwrap_or(u32::MAX),
+            isa: range.isa,
+            last_kind: range.last_kind,
+            last_size: range.last_size,
+            flags: u8::from(range.taken) * Self::TAKEN
+                + u8::from(range.conditional) * Self::CONDITIONAL,
+        }
+    }
+
+    #[inline]
+    pub(super) fn range(&self) -> InstructionRange {
+        InstructionRange {
+            start: self.start,
+            end: self.start.wrapping_add(self.length.into()),
+            instructions: self.instructions,
+            isa: self.isa,
+            last_size: self.last_size,
+            last_kind: self.last_kind,
+            conditional: self.flags & Self::CONDITIONAL != 0,
+            taken: self.flags & Self::TAKEN != 0,
+        }
+    }
+
+    /// Past all mappings if there is none.
+    #[inline]
+    pub(super) fn mapping(&self) -> usize {
+        self.mapping as usize
+    }
+}
+
+/// An address, and the ID of its mapping.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Spot {
+    pub(super) address: u64,
+    pub(super) mapping: Option<u32>,
+}
+
+/// What happens between steps.
+#[derive(Debug, Default)]
+pub(super) enum Mark {
+    #[default]
+    Nothing,
+    /// What follows does not continue what came before.
+    Stop,
+    /// A run of trace starts. It takes the next timestamp, unless it keeps the time so far.
+    Start {
+        offset: u64,
+        timestamp: Option<u64>,
+        keeps_time: bool,
+    },
+    Thread(Option<Thread>),
+    Level(Option<u8>),
+    /// If it is exact, it dates the next step.
+    Timestamp {
+        offset: u64,
+        value: u64,
+        exact: bool,
+    },
+    /// A count that ends with the next step.
+    Cycles(u32),
+    Exception {
+        kind: BranchKind,
+        returns_to: Option<Spot>,
+    },
+    ExceptionReturn,
+    Gap(Box<Gap>, Option<Spot>),
+}
+
+#[derive(Default)]
+pub(super) struct Batch {
+    pub(super) steps: Vec<Step>,
+    /// Each with the index of the step that it comes before.
+    pub(super) marks: Vec<(usize, Mark)>,
+}
+
+impl Batch {
+    pub(super) fn clear(&mut self) {
+        self.steps.clear();
+        self.marks.clear();
+    }
+
+    /// The memory in use, in steps. A mark may own a gap.
+    pub(super) fn size(&self) -> usize {
+        self.steps.len() + 4 * self.marks.len()
+    }
+
+    pub(super) fn timestamps(&self) -> impl DoubleEndedIterator<Item = u64> {
+        self.marks.iter().filter_map(|(_, mark)| match mark {
+            Mark::Timestamp { value, .. } => Some(*value),
+            _ => None,
+        })
+    }
+
+    /// Dates the starts of runs, after dropping the timestamps that cannot be right: one that lay
+    /// in the future would hold up all the later trace of its CPU.
+    pub(super) fn settle_times(&mut self) {
+        let first = self.timestamps().next().unwrap_or(0);
+        let mut next: Option<u64> = None;
+        let mut suspect_from = u64::MAX;
+        for (_, mark) in self.marks.iter_mut().rev() {
+            match mark {
+                Mark::Gap(gap, _) if gap.cause == GapCause::BadTrace => {
+                    suspect_from = gap.offset.saturating_sub(SUSPECT_DISTANCE);
+                }
+                &mut Mark::Timestamp { offset, value, .. } => {
+                    let in_order = next.map_or(offset < suspect_from, |next| value <= next);
+                    if in_order && value >= first {
+                        next = Some(value);
+                    } else {
+                        *mark = Mark::Nothing;
+                    }
+                }
+                Mark::Start { timestamp, keeps_time: false, .. } => *timestamp = next,
+                _ => {}
+            }
+        }
+    }
+}

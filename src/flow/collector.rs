@@ -1,0 +1,289 @@
+//! Turns a decoder's items into batches.
+
+use super::batch::{Batch, Mark, Spot, Step};
+use super::exception::exception_kind;
+use super::plan::Plan;
+use super::tracker::{Scope, Tracker, ViewKeys};
+use crate::decoder::{RawRange, Sink};
+use crate::recording::Thread;
+use crate::{CodeRequest, Config, Context, Element, ElementKind, Gap, GapCause, Item};
+
+/// For how many steps the start of a run waits for its timestamp.
+const PATIENCE: usize = 512;
+
+/// What a collector keeps from one batch to the next.
+pub(super) struct Collector {
+    tracker: Tracker,
+    /// The thread and level that the marks so far have given.
+    thread: Option<Thread>,
+    level: Option<u8>,
+    /// Whether anything ran since the last start.
+    running: bool,
+    /// The thread that ran at the last timestamp.
+    dated_thread: Option<Option<Thread>>,
+    /// The last step of the batch before, which a timestamp or a cycle count may yet follow.
+    held: Option<Step>,
+    witness: Witness,
+}
+
+/// What a decoder made of the trace after a synchronisation point.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+struct Witness {
+    sync: u64,
+    steps: usize,
+    /// The offset and address of the last step or unreadable code.
+    last: Option<(u64, u64)>,
+    timestamp: Option<u64>,
+}
+
+/// The state in which a decoder reaches a cut. If the decoder that started at the cut's
+/// synchronisation point has the same, it will go on as the older one would.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Seam {
+    scope: Scope,
+    level: Option<u8>,
+    held: Option<Step>,
+    witness: Witness,
+}
+
+impl Collector {
+    pub(super) fn new(tracker: Tracker) -> Self {
+        Self {
+            tracker,
+            thread: None,
+            level: None,
+            running: true,
+            dated_thread: None,
+            held: None,
+            witness: Witness::default(),
+        }
+    }
+
+    /// Starts noting what comes after a synchronisation point.
+    pub(super) fn watch(&mut self, sync: u64) {
+        self.witness = Witness { sync, ..Witness::default() };
+    }
+
+    /// `None` if nothing after the synchronisation point shows where the decoder stands.
+    pub(super) fn seam(&self, config: &Config) -> Option<Seam> {
+        self.witness.last?;
+        // A new decoder skips the branches before its first address, and misses their returns.
+        let steps = if config.has_return_stack() { self.witness.steps } else { 0 };
+        let witness = Witness { steps, ..self.witness };
+        Some(Seam { scope: self.tracker.scope, level: self.level, held: self.held, witness })
+    }
+}
+
+/// A collector at work on one batch.
+pub(super) struct Filling<'a> {
+    plan: &'a Plan,
+    config: &'a Config,
+    keys: &'a mut ViewKeys,
+    state: &'a mut Collector,
+    batch: &'a mut Batch,
+    /// The index of the mark that starts the current run, until a timestamp dates it.
+    undated_start: Option<usize>,
+    /// The index of the gap for unreadable code that is still growing.
+    unreadable: Option<usize>,
+}
+
+impl<'a> Filling<'a> {
+    pub(super) fn new(
+        plan: &'a Plan,
+        config: &'a Config,
+        keys: &'a mut ViewKeys,
+        state: &'a mut Collector,
+        batch: &'a mut Batch,
+    ) -> Self {
+        batch.clear();
+        batch.steps.extend(state.held.take());
+        let mut filling =
+            Self { plan, config, keys, state, batch, undated_start: None, unreadable: None };
+        filling.follow_tracker(0);
+        filling
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.batch.size()
+    }
+
+    /// Whether a run has just started, so that ending the batch would leave it without its time.
+    pub(super) fn awaits_timestamp(&self) -> bool {
+        let is_recent =
+            |start: usize| self.batch.steps.len() - self.batch.marks[start].0 < PATIENCE;
+        self.plan.timed && self.undated_start.is_some_and(is_recent)
+    }
+
+    /// Ends the batch at an offset. Unless it is the strand's last, its last step is held back.
+    pub(super) fn close(mut self, offset: u64, is_last: bool) {
+        self.end_unreadable(offset);
+        if !is_last && self.follows_step() {
+            self.state.held = self.batch.steps.pop();
+        }
+        self.batch.settle_times();
+    }
+
+    fn mark(&mut self, mark: Mark) {
+        self.batch.marks.push((self.batch.steps.len(), mark));
+    }
+
+    fn follows_step(&self) -> bool {
+        self.batch.marks.last().map_or(0, |&(before, _)| before) < self.batch.steps.len()
+    }
+
+    /// Puts a mark before the step that it directly follows, if any.
+    fn mark_last_step(&mut self, mark: Mark) {
+        let before = self.batch.steps.len() - usize::from(self.follows_step());
+        self.batch.marks.push((before, mark));
+    }
+
+    fn spot(&mut self, address: u64) -> Spot {
+        Spot { address, mapping: self.state.tracker.mapping_at(self.plan, address) }
+    }
+
+    fn restart(&mut self, offset: u64) {
+        self.end_unreadable(offset);
+        let keeps_time = self.state.dated_thread == Some(self.state.thread);
+        let start = self.undated_start.map(|index| &mut self.batch.marks[index].1);
+        if let Some(Mark::Start { offset: started, keeps_time: keeps, .. }) = start {
+            if !self.state.running {
+                *started = offset;
+                return;
+            }
+            // The next timestamp may come only after the thread has moved on to another CPU.
+            *keeps = keeps_time;
+        }
+        self.state.running = false;
+        self.mark(Mark::Stop);
+        self.undated_start = Some(self.batch.marks.len());
+        self.mark(Mark::Start { offset, timestamp: None, keeps_time: false });
+    }
+
+    fn follow_tracker(&mut self, offset: u64) {
+        let thread = self.state.tracker.scope.thread;
+        if thread != self.state.thread {
+            self.restart(offset);
+            self.state.thread = thread;
+            self.mark(Mark::Thread(thread));
+        }
+        let level = self.state.tracker.context.exception_level;
+        if level != self.state.level {
+            self.state.level = level;
+            self.mark(Mark::Level(level));
+        }
+    }
+
+    fn gap(&mut self, gap: Gap, spot: Option<Spot>) {
+        self.end_unreadable(gap.offset);
+        self.state.running |= spot.is_some();
+        self.mark(Mark::Gap(Box::new(gap), spot));
+    }
+
+    /// All the trace in a row that one mapping costs makes one gap.
+    fn unreadable(&mut self, offset: u64, address: u64) {
+        let spot = self.spot(address);
+        if offset >= self.state.witness.sync {
+            self.state.witness.last = Some((offset, address));
+        }
+        let growing = self.unreadable.map(|index| &self.batch.marks[index].1);
+        if !matches!(growing, Some(Mark::Gap(_, Some(first))) if first.mapping == spot.mapping) {
+            self.gap(Gap::new(GapCause::UnreadableCode, None, offset, 0), Some(spot));
+            self.unreadable = Some(self.batch.marks.len() - 1);
+        }
+    }
+
+    fn end_unreadable(&mut self, offset: u64) {
+        let growing = self.unreadable.take().map(|index| &mut self.batch.marks[index].1);
+        if let Some(Mark::Gap(gap, _)) = growing {
+            gap.skipped = offset.saturating_sub(gap.offset);
+        }
+    }
+
+    fn timestamp(&mut self, offset: u64, value: u64) {
+        self.mark_last_step(Mark::Timestamp { offset, value, exact: self.follows_step() });
+        self.undated_start = None;
+        self.state.dated_thread = Some(self.state.thread);
+        if offset >= self.state.witness.sync {
+            self.state.witness.timestamp = Some(value);
+        }
+    }
+
+    /// Notes that steps up to this one are about to be added.
+    fn note_steps(&mut self, first_offset: u64, last_offset: u64, last_start: u64) {
+        self.end_unreadable(first_offset);
+        self.state.running = true;
+        if last_offset >= self.state.witness.sync {
+            self.state.witness.last = Some((last_offset, last_start));
+        }
+    }
+
+    fn element(&mut self, Element { offset, cycles, kind, .. }: Element) {
+        match kind {
+            ElementKind::Range(range) => {
+                self.note_steps(offset, offset, range.start);
+                self.state.witness.steps += usize::from(offset >= self.state.witness.sync);
+                let mapping = self.spot(range.start).mapping;
+                self.batch.steps.push(Step::new(range, mapping));
+            }
+            ElementKind::NoSync(_) | ElementKind::TraceOn(_) => self.restart(offset),
+            ElementKind::EndOfTrace(_) | ElementKind::AddressUnknown => self.mark(Mark::Stop),
+            ElementKind::Timestamp { value: value @ 1.., .. } if self.plan.timed => {
+                self.timestamp(offset, value);
+            }
+            ElementKind::Unreadable { address, .. } => self.unreadable(offset, address),
+            ElementKind::UnknownPath { start, instructions, .. } => {
+                let message = Some(format!("{instructions} instructions ran"));
+                let gap = Gap { message, ..Gap::new(GapCause::UnknownPath, None, offset, 0) };
+                let spot = self.spot(start);
+                self.gap(gap, Some(spot));
+            }
+            ElementKind::Exception(exception) if !exception.data_marker => {
+                let kind = exception_kind(self.config, exception.number);
+                let returns_to = exception.return_address.map(|address| self.spot(address));
+                self.state.running = true;
+                self.mark(Mark::Exception { kind, returns_to });
+            }
+            ElementKind::ExceptionReturn => self.mark(Mark::ExceptionReturn),
+            _ => {}
+        }
+        if let Some(cycles) = cycles {
+            self.mark_last_step(Mark::Cycles(cycles));
+        }
+    }
+}
+
+impl Sink for Filling<'_> {
+    #[inline]
+    fn ranges(&mut self, _: u8, ranges: &[RawRange]) {
+        let (Some(first), Some(last)) = (ranges.first(), ranges.last()) else { return };
+        self.note_steps(first.offset(), last.offset(), last.get().start);
+        let Collector { tracker, witness, .. } = &mut *self.state;
+        witness.steps += ranges.iter().rev().take_while(|r| r.offset() >= witness.sync).count();
+        self.batch.steps.extend(ranges.iter().map(|raw| {
+            let range = raw.get();
+            Step::new(range, tracker.mapping_at(self.plan, range.start))
+        }));
+    }
+
+    fn item(&mut self, item: Item) -> bool {
+        match item {
+            Item::Element(element) => {
+                self.element(element);
+                let changed = self.state.tracker.observe(self.plan, &element);
+                self.follow_tracker(element.offset);
+                return changed;
+            }
+            Item::Gap(gap) => self.gap(gap, None),
+            Item::Packet(_) => {}
+        }
+        false
+    }
+
+    fn read(&mut self, request: &CodeRequest, buffer: &mut [u8]) -> usize {
+        self.state.tracker.read(self.plan, request, buffer)
+    }
+
+    fn code_key(&mut self, _: u8, _: &Context) -> u64 {
+        self.keys.key(self.state.tracker.scope.view)
+    }
+}

@@ -1,0 +1,93 @@
+//! Looks ahead for timestamps.
+//!
+//! A timestamp follows the instructions that it dates, but their code must be chosen before they
+//! are decoded. Where the choice depends on the time, a second decoder runs ahead without code.
+
+use std::collections::VecDeque;
+
+use super::plan::{Cursor, Plan, Strand};
+use super::reader::Reader;
+use crate::decoder::{BlockCache, PULL_SIZE, RawRange, Settings, Sink, UnitDecoder};
+use crate::{CodeRequest, Context, Element, ElementKind, Item};
+
+/// How many bytes ahead a timestamp is sought.
+const REACH: u64 = 16 << 10;
+
+pub(super) struct Foresight {
+    reader: Reader,
+    cache: BlockCache,
+    seen: Seen,
+}
+
+/// The offsets of timestamps, and of the points (`None`) at which a process may have changed.
+struct Seen(VecDeque<(u64, Option<u64>)>);
+
+/// The next timestamp in a strand.
+pub(super) struct Upcoming {
+    pub(super) timestamp: u64,
+    /// Whether no exception and no pause in the trace comes before it.
+    pub(super) in_this_run: bool,
+}
+
+impl Foresight {
+    pub(super) fn new(plan: &Plan, strand: &Strand, cursor: Cursor) -> Option<Self> {
+        let config = &plan.recording.units[strand.unit].config;
+        let decoder = UnitDecoder::new(config, Settings::default()).ok()?;
+        let cache = BlockCache::new().ok()?;
+        Some(Self { reader: Reader { cursor, decoder }, cache, seen: Seen(VecDeque::new()) })
+    }
+
+    /// Offsets must not decrease from call to call.
+    pub(super) fn after(&mut self, plan: &Plan, strand: &Strand, offset: u64) -> Option<Upcoming> {
+        let end = (plan.fragment(strand).bytes.len() as u64).min(offset + REACH);
+        let mut searched = 0;
+        loop {
+            let seen = &mut self.seen.0;
+            while seen.front().is_some_and(|&(passed, _)| passed <= offset) {
+                seen.pop_front();
+            }
+            for (index, &(_, timestamp)) in seen.iter().enumerate().skip(searched) {
+                if let Some(timestamp) = timestamp {
+                    return Some(Upcoming { timestamp, in_this_run: index == 0 });
+                }
+            }
+            searched = seen.len();
+            let position = self.reader.cursor.position;
+            if position as u64 >= end {
+                return None;
+            }
+            let until = position + PULL_SIZE;
+            self.reader.read((plan, strand), until, &mut self.cache, &mut self.seen).ok()?;
+        }
+    }
+}
+
+impl Sink for Seen {
+    fn ranges(&mut self, _: u8, _: &[RawRange]) {}
+
+    fn item(&mut self, item: Item) -> bool {
+        let Item::Element(Element { offset, kind, .. }) = item else { return false };
+        match kind {
+            ElementKind::Timestamp { value: timestamp @ 1.., .. } => {
+                self.0.push_back((offset, Some(timestamp)));
+            }
+            ElementKind::Exception(_) | ElementKind::TraceOn(_) => {
+                // Of several such points in a row, only the last matters.
+                if let Some((_, None)) = self.0.back() {
+                    self.0.pop_back();
+                }
+                self.0.push_back((offset, None));
+            }
+            _ => {}
+        }
+        false
+    }
+
+    fn read(&mut self, _: &CodeRequest, _: &mut [u8]) -> usize {
+        0
+    }
+
+    fn code_key(&mut self, _: u8, _: &Context) -> u64 {
+        0
+    }
+}

@@ -1,0 +1,285 @@
+//! Cuts a recording into pieces that can be decoded independently.
+//!
+//! A *strand* is one unit's trace in one fragment. A long strand is cut into *pieces* that start
+//! at synchronisation points and overlap a little, so that each cut can be checked. The cuts
+//! depend on the recording alone, which keeps the output the same for any number of threads.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::Options;
+use super::batch::Step;
+use crate::decoder::{Strays, SyncSearch, TRACE_IDS, framing_gap};
+use crate::recording::{Contents, Fragment, Moment};
+use crate::{Deformatter, Deframed, Framing, Gap, Protocol};
+
+/// The memory for decoded steps that wait for their turn.
+const STEP_BUDGET: usize = 24 << 20;
+/// How many batches may be decoded ahead, beyond one for each unit.
+pub(super) const MAX_AHEAD: usize = 32;
+/// The granularity of cuts in bytes.
+const SCAN_SIZE: usize = 128;
+/// How many of its bytes after a synchronisation point a piece decodes before it takes over.
+const OVERLAP: usize = 160;
+
+pub(super) struct Plan {
+    pub(super) recording: Arc<Contents>,
+    pub(super) options: Options,
+    /// In the order of their fragments.
+    pub(super) strands: Vec<Strand>,
+    /// In the order of their strands.
+    pub(super) pieces: Vec<Piece>,
+    /// The losses that come before all trace.
+    pub(super) first_losses: Vec<Loss>,
+    /// Whether timestamps are heeded.
+    pub(super) timed: bool,
+    /// Whether they also decide the order of the strands.
+    pub(super) merged_by_time: bool,
+    /// How many steps make a batch full.
+    pub(super) batch_size: usize,
+}
+
+/// A gap that belongs to a fragment, and to none of its units.
+pub(super) type Loss = (usize, Gap);
+
+pub(super) struct Strand {
+    pub(super) fragment: usize,
+    pub(super) unit: usize,
+    /// The offset of the unit's first byte in the fragment.
+    pub(super) offset: u64,
+    /// When the unit's previous fragment ended.
+    pub(super) since: Moment,
+    pub(super) first_piece: usize,
+    /// The unit's next strand.
+    pub(super) next: Option<usize>,
+    /// The losses that come after it.
+    pub(super) losses: Vec<Loss>,
+}
+
+pub(super) struct Piece {
+    pub(super) strand: usize,
+    /// `None` for the first of a strand.
+    pub(super) cut: Option<Box<Cut>>,
+}
+
+pub(super) struct Cut {
+    /// Where decoding starts, shortly before the synchronisation point.
+    pub(super) cursor: Cursor,
+    /// The offset of that point.
+    pub(super) sync: u64,
+    /// Where the piece takes over from the one before.
+    pub(super) handover: usize,
+}
+
+/// A place in a fragment from which it can be read on.
+#[derive(Clone)]
+pub(super) struct Cursor {
+    pub(super) position: usize,
+    deformatter: Deformatter,
+}
+
+impl Cursor {
+    pub(super) fn new(fragment: &Fragment) -> Self {
+        Self { position: 0, deformatter: Deformatter::new(fragment.framing) }
+    }
+
+    /// Reads up to a position, or to the end if that comes first.
+    #[inline]
+    pub(super) fn advance(
+        &mut self,
+        fragment: &Fragment,
+        until: usize,
+        mut take: impl FnMut(Deframed<'_>),
+    ) {
+        let until = until.min(fragment.bytes.len());
+        self.deformatter.feed(&fragment.bytes[self.position..until], &mut take);
+        self.position = until;
+        if until == fragment.bytes.len() {
+            self.deformatter.finish(take);
+        }
+    }
+}
+
+impl Plan {
+    pub(super) fn new(recording: &Arc<Contents>, options: &Options) -> Self {
+        let fragments = &recording.fragments;
+        let timed = recording.timing.timed && !options.timeless;
+        // Without times on them, the order of one CPU's fragments from several threads is unknown.
+        let in_order =
+            recording.timing.moments_are_times || !fragments.iter().any(|f| f.per_thread);
+        let batches = 2 * recording.units.len() + MAX_AHEAD;
+        let mut plan = Self {
+            recording: Arc::clone(recording),
+            options: options.clone(),
+            strands: Vec::new(),
+            pieces: Vec::new(),
+            first_losses: Vec::new(),
+            timed,
+            merged_by_time: timed && in_order,
+            batch_size: (STEP_BUDGET / size_of::<Step>() / batches).max(256),
+        };
+        let mut latest_strands = vec![None; recording.units.len()];
+        // Merging by time keeps the order of the strands only within one lane: a CPU's buffer.
+        let mut lane_ends = HashMap::new();
+        for (index, fragment) in fragments.iter().enumerate() {
+            if options.fragment.is_some_and(|only| only != index) {
+                continue;
+            }
+            let lane = fragment.cpu.filter(|_| plan.merged_by_time);
+            let count = plan.strands.len();
+            let before =
+                if lane.is_some() { lane_ends.get(&lane).copied() } else { count.checked_sub(1) };
+            plan.add_losses(before, index, fragment.losses.clone());
+            let strays = plan.add_strands(index, &mut latest_strands);
+            let last = (count..plan.strands.len()).next_back().or(before);
+            lane_ends.extend(last.map(|strand| (lane, strand)));
+            plan.add_losses(last, index, strays);
+        }
+        plan
+    }
+
+    fn add_losses(&mut self, after: Option<usize>, fragment: usize, gaps: Vec<Gap>) {
+        let list = after.map_or(&mut self.first_losses, |strand| &mut self.strands[strand].losses);
+        list.extend(gaps.into_iter().map(|gap| (fragment, gap)));
+    }
+
+    /// Returns the gaps for the bytes that belong to no unit.
+    fn add_strands(&mut self, index: usize, latest_strands: &mut [Option<usize>]) -> Vec<Gap> {
+        let recording = &*self.recording;
+        let fragment = &recording.fragments[index];
+        // A byte of trace stands for one or two steps, so most pieces fit one batch.
+        let piece_size = (self.batch_size * 2 / 5).max(8 << 10);
+        let (surveys, losses) = survey(recording, fragment, piece_size);
+        for Survey { unit, offset, cuts, .. } in surveys {
+            if !self.options.wants_cpu(recording.units[unit].cpu) {
+                continue;
+            }
+            let strand = self.strands.len();
+            let since = latest_strands[unit].replace(strand).map_or(0, |previous| {
+                self.strands[previous].next = Some(strand);
+                recording.fragments[self.strands[previous].fragment].moment
+            });
+            self.strands.push(Strand {
+                fragment: index,
+                unit,
+                offset,
+                since,
+                first_piece: self.pieces.len(),
+                next: None,
+                losses: Vec::new(),
+            });
+            let cuts = [None].into_iter().chain(cuts.into_iter().map(|cut| Some(Box::new(cut))));
+            self.pieces.extend(cuts.map(|cut| Piece { strand, cut }));
+        }
+        losses
+    }
+
+    pub(super) fn fragment(&self, strand: &Strand) -> &Fragment {
+        &self.recording.fragments[strand.fragment]
+    }
+
+    /// The cut at which a piece ends, unless it ends its strand.
+    pub(super) fn cut_after(&self, piece: usize) -> Option<&Cut> {
+        self.pieces.get(piece + 1)?.cut.as_deref()
+    }
+}
+
+/// The trace ID under which a unit's bytes come out of a fragment's deformatter.
+pub(super) fn route(recording: &Contents, fragment: &Fragment, unit: usize) -> u8 {
+    match fragment.framing {
+        Framing::Raw => 0,
+        _ => recording.units[unit].config.trace_id(),
+    }
+}
+
+/// Finds the units in a fragment, where to cut their trace, and the bytes that belong to none.
+fn survey(recording: &Contents, fragment: &Fragment, piece_size: usize) -> (Vec<Survey>, Vec<Gap>) {
+    const UNSEEN: u8 = u8::MAX;
+    const STRAY: u8 = u8::MAX - 1;
+    let mut surveys: Vec<Survey> = Vec::new();
+    let mut survey_of = [UNSEEN; TRACE_IDS];
+    let (mut losses, mut strays) = (Vec::new(), Strays::default());
+    let mut cursor = Cursor::new(fragment);
+    // Where the chunk before this one starts, while a synchronisation point is being sought.
+    let mut behind: Option<Cursor> = None;
+    while cursor.position < fragment.bytes.len() {
+        let due = surveys.iter().map(|survey| survey.due).min().unwrap_or(0);
+        let start = cursor.clone();
+        let until = due.max(cursor.position + SCAN_SIZE);
+        cursor.advance(fragment, until, |deframed| {
+            let Deframed::Data { trace_id, offset, bytes } = deframed else {
+                return losses.extend(framing_gap(deframed, !surveys.is_empty()));
+            };
+            let slot = &mut survey_of[usize::from(trace_id) % TRACE_IDS];
+            if *slot == UNSEEN {
+                let mut units = fragment.units.iter().copied();
+                *slot =
+                    units.find(|&u| route(recording, fragment, u) == trace_id).map_or(STRAY, |u| {
+                        surveys.push(Survey::new(recording, fragment, u, offset, piece_size));
+                        surveys.len() as u8 - 1
+                    });
+            }
+            match surveys.get_mut(usize::from(*slot)) {
+                Some(survey) if survey.due <= start.position => {
+                    survey.take(offset, bytes, behind.as_ref().unwrap_or(&start));
+                }
+                Some(_) => {}
+                None => strays.add(trace_id, offset, bytes.len()),
+            }
+        });
+        if cursor.position < fragment.bytes.len() {
+            surveys.iter_mut().for_each(|survey| survey.cut_at(cursor.position, piece_size));
+        }
+        behind = (cursor.position - start.position == SCAN_SIZE).then_some(start);
+    }
+    losses.extend(strays.drain());
+    (surveys, losses)
+}
+
+/// What is known of one unit in a fragment.
+struct Survey {
+    unit: usize,
+    offset: u64,
+    cuts: Vec<Cut>,
+    /// The position from which the next cut is sought.
+    due: usize,
+    protocol: Protocol,
+    search: SyncSearch,
+    /// A synchronisation point, with how many of the unit's bytes have followed it.
+    found: Option<(Cursor, u64, usize)>,
+}
+
+impl Survey {
+    fn new(
+        recording: &Contents,
+        fragment: &Fragment,
+        unit: usize,
+        offset: u64,
+        piece_size: usize,
+    ) -> Self {
+        let protocol = recording.units[unit].config.protocol();
+        // Only these protocols restate all that matters after each synchronisation point.
+        let can_cut = matches!(protocol, Protocol::Etmv4 | Protocol::Ete)
+            && matches!(fragment.framing, Framing::Raw | Framing::Aligned);
+        let due = if can_cut { offset as usize + piece_size } else { usize::MAX };
+        let search = SyncSearch::new(protocol);
+        Self { unit, offset, cuts: Vec::new(), due, protocol, search, found: None }
+    }
+
+    fn take(&mut self, offset: u64, bytes: &[u8], behind: &Cursor) {
+        if let Some((_, _, followed)) = &mut self.found {
+            *followed += bytes.len();
+        } else if self.search.find(offset, bytes).is_some() {
+            let sync = self.search.pattern_start();
+            self.found = (sync >= behind.position as u64).then(|| (behind.clone(), sync, 0));
+        }
+    }
+
+    fn cut_at(&mut self, handover: usize, piece_size: usize) {
+        if let Some((cursor, sync, _)) = self.found.take_if(|(_, _, bytes)| *bytes >= OVERLAP) {
+            self.cuts.push(Cut { cursor, sync, handover });
+            self.due = handover + piece_size;
+            self.search = SyncSearch::new(self.protocol);
+        }
+    }
+}
