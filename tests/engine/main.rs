@@ -3,6 +3,7 @@
 #![cfg(bundled)]
 
 mod allocations;
+mod corpus;
 mod differential;
 mod hazards;
 mod limits;
