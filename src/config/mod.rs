@@ -9,6 +9,9 @@ pub use register::{Protocol, Register};
 /// The largest TRCIDR8 that is accepted. Processors have 0 to 255.
 const MAX_SPECULATION_DEPTH: u32 = 4096;
 
+/// The field of TRCCONFIGR that turns on conditional instruction trace.
+const CONDITIONAL_TRACE: u32 = 0b111 << 8;
+
 /// The architecture of a traced processor, which decides what counts as a branch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -167,15 +170,26 @@ impl Config {
         *value = (*value & !(0x7f << shift)) | (u32::from(trace_id) << shift);
     }
 
+    /// The control register as the unit acts on it. A unit without conditional trace ignores the
+    /// field that turns it on, whereas OpenCSD would leave its decoder uninitialised.
+    pub(crate) fn effective_control(&self) -> u32 {
+        let has_conditional_trace = self.register(Register::Trcidr0) & (1 << 6) != 0;
+        match self.protocol.control_register() {
+            Register::Trcconfigr if !has_conditional_trace => {
+                self.register(Register::Trcconfigr) & !CONDITIONAL_TRACE
+            }
+            control => self.register(control),
+        }
+    }
+
     /// Refuses what OpenCSD would accept at set-up and then fail on with a misleading message.
     pub(crate) fn check_decodable(&self) -> Result<(), ConfigError> {
         let control = self.protocol.control_register();
-        let enabled = |mask: u32| self.register(control) & mask != 0;
-        let has_conditional_trace = self.register(Register::Trcidr0) & (1 << 6) != 0;
+        let enabled = |mask: u32| self.effective_control() & mask != 0;
         let feature = match self.protocol {
             Protocol::Etmv3 if enabled(0b1100 | 1 << 20) => "data trace",
             Protocol::Etmv4 | Protocol::Ete if enabled(0b110) => "load, store or data trace",
-            Protocol::Etmv4 | Protocol::Ete if has_conditional_trace && enabled(0b111 << 8) => {
+            Protocol::Etmv4 | Protocol::Ete if enabled(CONDITIONAL_TRACE) => {
                 "conditional instruction trace"
             }
             _ => return Ok(()),

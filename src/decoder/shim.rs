@@ -241,7 +241,7 @@ fn shim_config(config: &Config, settings: Settings) -> ocsd_shim_config {
             Profile::M => OCSD_SHIM_PROFILE_M,
         },
         options: options.iter().filter(|(wanted, _)| *wanted).map(|(_, option)| option).sum(),
-        control: config.register(config.protocol().control_register()),
+        control: config.effective_control(),
         trace_id: config.trace_id().into(),
         idr0: either(Register::Trcidr0, Register::Etmidr),
         idr1: either(Register::Trcidr1, Register::Etmccer),

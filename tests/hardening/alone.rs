@@ -1,11 +1,11 @@
 //! Tests that need a process of their own: for its environment, or to measure its memory.
 
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use opencsd::Protocol;
-use test_support::Rng;
+use test_support::{Rng, command};
 
 use crate::case::{Case, Code};
 use crate::damage::damaged;
@@ -26,14 +26,7 @@ fn alone(variables: &[(&str, &str)], body: impl FnOnce()) {
     if env::var_os(IS_CHILD).is_some() {
         return body();
     }
-    // An emulator that runs this process has to run the child too.
-    let prefix = format!("CARGO_TARGET_{}_", env::consts::ARCH.to_uppercase());
-    let runner =
-        env::vars().find(|(name, _)| name.starts_with(&prefix) && name.ends_with("_RUNNER"));
-    let runner = runner.map(|(_, runner)| runner).unwrap_or_default();
-    let mut child = Command::new("env")
-        .args(runner.split_whitespace())
-        .arg(env::current_exe().unwrap())
+    let mut child = command(env::current_exe().unwrap())
         .args([thread::current().name().unwrap(), "--exact", "--include-ignored"])
         .envs(variables.iter().copied().chain([(IS_CHILD, "1")]))
         .stdout(Stdio::piped())

@@ -37,7 +37,6 @@ fn damaged_registers(config: &Config, rng: &mut Rng) -> Config {
             Register::Trcidr8 => rng.pick(&[0, 1, 6, 255, 4096]),
             _ => config.register(register) ^ (rng.u64() & rng.u64() & rng.u64()) as u32,
         };
-        let value = if register == Register::Trcconfigr { value & !0x700 } else { value };
         builder = builder.register(register, value);
     }
     builder.build().unwrap()

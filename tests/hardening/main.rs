@@ -10,7 +10,10 @@ mod edges;
 mod etmv3;
 mod healthy;
 mod panics;
+#[cfg(feature = "perf")]
+mod parallel;
 mod ptm;
+mod registers;
 mod replay;
 mod sharing;
 mod software;
