@@ -175,10 +175,12 @@ impl Encoder {
     }
 
     fn address_context(&mut self, step: &Step) {
+        // Only a kernel at EL2 puts the thread into the VMID.
+        let level = if self.unit.vmid { 2 * step.level } else { step.level };
         let context = Context {
             context_id: self.unit.context_id.then_some(self.tid),
             vmid: self.unit.vmid.then_some(self.tid),
-            ..Context::el(step.level)
+            ..Context::el(level)
         };
         self.newer.isa(step.isa).address_context(step.start, context);
         self.address_due = None;
