@@ -2,7 +2,6 @@
 
 use std::env;
 use std::error::Error;
-use std::path::PathBuf;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
@@ -12,25 +11,34 @@ const SHIM_BASE: [&str; 4] =
 
 fn main() {
     if let Err(error) = build() {
-        println!("cargo::error={}", error.to_string().replace('\n', " "));
+        for line in error.to_string().lines().filter(|line| !line.is_empty()) {
+            println!("cargo::error={line}");
+        }
     }
 }
 
 fn build() -> Result {
     println!("cargo::rerun-if-changed=shim");
-    println!("cargo::rerun-if-env-changed=OPENCSD_NO_VENDOR");
     #[cfg(feature = "bindgen")]
     generate_bindings()?;
-    if env::var_os("DOCS_RS").is_some() {
+    let use_system_library = is_set("OPENCSD_NO_VENDOR");
+    if !use_system_library {
+        println!("cargo::metadata=bundled=1");
+    }
+    // Documentation needs no object code.
+    if is_set("DOCS_RS") {
         return Ok(());
     }
-    match env::var_os("OPENCSD_NO_VENDOR") {
-        Some(value) if !value.is_empty() && value != "0" => link_system_library(),
-        _ => bundled::build(),
-    }
+    if use_system_library { link_system_library() } else { bundled::build() }
 }
 
-fn out_dir() -> Result<PathBuf> {
+fn is_set(variable: &str) -> bool {
+    println!("cargo::rerun-if-env-changed={variable}");
+    env::var_os(variable).is_some_and(|value| !value.is_empty() && value != "0")
+}
+
+#[cfg(any(feature = "bundled", feature = "bindgen"))]
+fn out_dir() -> Result<std::path::PathBuf> {
     Ok(env::var("OUT_DIR")?.into())
 }
 
@@ -50,7 +58,7 @@ fn link_system_library() -> Result {
         .map_err(|error| {
             format!(
                 "OPENCSD_NO_VENDOR is set, but pkg-config found no libopencsd 1.3.3 or later 1.x. \
-                 Install libopencsd-dev (Debian) or opencsd-devel (Fedora). {error}"
+                 Install your distribution's package of it: libopencsd-dev on Debian.\n{error}"
             )
         })?;
     compiler()
@@ -58,13 +66,16 @@ fn link_system_library() -> Result {
         .files(SHIM_BASE)
         .file("shim/system.cpp")
         .try_compile("opencsd_shim")?;
+    // A package manager keeps the dates of the files that it installs, but not of their folders.
+    for path in &library.include_paths {
+        println!("cargo::rerun-if-changed={}", path.join("opencsd").display());
+    }
     for path in &library.link_paths {
         println!("cargo::rustc-link-search=native={}", path.display());
     }
     // Some distributions' .pc files leave the C API out.
     println!("cargo::rustc-link-lib=opencsd_c_api");
     println!("cargo::rustc-link-lib=opencsd");
-    println!("cargo::metadata=version={}", library.version);
     Ok(())
 }
 
@@ -119,8 +130,6 @@ mod bundled {
             .define("OCSD_USE_STATIC_C_API", None)
             .files(SHIM_BASE)
             .try_compile("opencsd_bundled")?;
-        println!("cargo::metadata=bundled=1");
-        println!("cargo::metadata=version={}", opencsd_src::VERSION);
         Ok(())
     }
 

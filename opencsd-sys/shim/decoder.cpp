@@ -92,9 +92,18 @@ uint32_t add_decoder(dcd_tree_handle_t tree, const ocsd_shim_config &config) {
     case OCSD_SHIM_UNIT_ETMV4:
         return add(OCSD_BUILTIN_DCD_ETMV4I, etmv4_registers<ocsd_etmv4_cfg>(config));
     case OCSD_SHIM_UNIT_ETE: {
+#if SHIM_OPENCSD_AT_LEAST(1, 8)
         auto registers = etmv4_registers<ocsd_ete_cfg>(config);
         registers.reg_devarch = config.devarch;
         return add(OCSD_BUILTIN_DCD_ETE, registers);
+#else
+        // Older C APIs give no packets for ETE. Its decoder is that of ETMv4, which takes the
+        // version from TRCIDR1 and not from TRCDEVARCH.
+        auto registers = etmv4_registers<ocsd_etmv4_cfg>(config);
+        const uint32_t major = config.devarch >> 12 & 0xf, minor = config.devarch >> 16 & 0xf;
+        registers.reg_idr1 = (config.idr1 & ~0xff0u) | major << 8 | minor << 4;
+        return add(OCSD_BUILTIN_DCD_ETMV4I, registers);
+#endif
     }
     case OCSD_SHIM_UNIT_STM: {
         ocsd_stm_cfg registers = {};

@@ -12,30 +12,58 @@ namespace {
 // OpenCSD's bounds tests wrap around above this address.
 constexpr ocsd_vaddr_t LAST_ADDRESS = UINT64_MAX - 4;
 
+// OpenCSD walks code without a branch for ever. After this many bytes that led to no element, the
+// code counts as unreadable. The longest range of the bundled OpenCSD has half as many.
+constexpr uint32_t READ_BUDGET = 8 << 20;
+
 class CallbackMemory final : public shim::Attachments {
 public:
     explicit CallbackMemory(ocsd_shim_decoder &decoder) : decoder(decoder) {}
 
     bool attach() {
-        return ocsd_dt_add_callback_mem_acc(decoder.tree, 0, LAST_ADDRESS, OCSD_MEM_SPACE_ANY, read,
-                                            &decoder) == OCSD_OK;
+        return add_accessor() &&
+               ocsd_dt_set_gen_elem_outfn(decoder.tree, on_element, this) == OCSD_OK;
     }
 
     // A new accessor is the one way to empty OpenCSD's page cache in every version.
     void forget_code() override {
         ocsd_dt_remove_mem_acc(decoder.tree, 0, OCSD_MEM_SPACE_ANY);
-        if (!attach())
+        if (!add_accessor())
             decoder.failed = true;
     }
 
 private:
+    static CallbackMemory &from(const void *context) {
+        return *static_cast<CallbackMemory *>(const_cast<void *>(context));
+    }
+
+    bool add_accessor() {
+        return ocsd_dt_add_callback_mem_acc(decoder.tree, 0, LAST_ADDRESS, OCSD_MEM_SPACE_ANY, read,
+                                            this) == OCSD_OK;
+    }
+
     static uint32_t read(const void *context, ocsd_vaddr_t address, ocsd_mem_space_acc_t space,
                          uint32_t length, uint8_t *buffer) {
-        auto &decoder = *static_cast<ocsd_shim_decoder *>(const_cast<void *>(context));
-        return decoder.read(address, space, buffer, length);
+        auto &memory = from(context);
+        if (memory.read_since_element >= READ_BUDGET)
+            return 0;
+        // OpenCSD asks for a whole page, even across the accessor's end.
+        length = static_cast<uint32_t>(std::min<uint64_t>(length, LAST_ADDRESS - address + 1));
+        const uint32_t count = memory.decoder.read(address, space, buffer, length);
+        memory.read_since_element += count;
+        return count;
+    }
+
+    static ocsd_datapath_resp_t on_element(const void *context, ocsd_trc_index_t index, uint8_t,
+                                           const ocsd_generic_trace_elem *element) {
+        auto &memory = from(context);
+        memory.read_since_element = 0;
+        memory.decoder.deliver(index, *element);
+        return OCSD_RESP_CONT;
     }
 
     ocsd_shim_decoder &decoder;
+    uint32_t read_since_element = 0;
 };
 
 } // namespace
