@@ -151,6 +151,7 @@ impl Tracker {
             return Scope { thread, view: View::default() };
         }
         let in_kernel = level.map(|level| level > 0);
+        let window = if self.dated { Window { start: now, ..window } } else { window };
         Scope { thread, view: recording.history.view(strand.unit, thread, in_kernel, window) }
     }
 

@@ -1,0 +1,180 @@
+//! Which thread ran.
+
+use test_support::perf::{kind, sample_type};
+use test_support::{Encoder, Isa, Program, Rng, Scene, Sink, Thread, Unit, frames, ranges};
+
+use crate::rig::*;
+
+#[test]
+fn every_mode_gives_each_thread_its_path_in_order() {
+    let mut rng = Rng::new(3);
+    let programs = [0, 1].map(|_| Program::random(&mut rng, Isa::A64, BASE, 12));
+    let mut threads: Vec<_> = [(100, 0), (200, 1), (200, 1)]
+        .map(|(pid, index): (u32, usize)| {
+            Thread::new(
+                pid,
+                &format!("p{pid}"),
+                &programs[index],
+                programs[index].walk(&mut rng, 300),
+            )
+        })
+        .into();
+    threads[2].tid = 201;
+
+    for unit in [Unit::etmv4(), Unit::etmv4().context_id(), Unit::ete().vmid()] {
+        for unit in [unit, unit.timestamps()] {
+            let modes = [
+                (Sink::Formatted, false),
+                (Sink::Raw, false),
+                (Sink::Formatted, true),
+                (Sink::Raw, true),
+                (Sink::Shared, false),
+            ];
+            for (sink, per_thread) in modes {
+                if sink == Sink::Shared && !unit.context_id && !unit.vmid {
+                    continue;
+                }
+                println!("{unit:?} {sink:?} per thread: {per_thread}");
+                let scene = Scene {
+                    unit,
+                    cpus: 3,
+                    sink,
+                    per_thread,
+                    slice_steps: 50,
+                    ..Scene::new(threads.clone())
+                };
+                let recorded = scene.record();
+                let mut rig = Rig::empty(unit, recorded.perf);
+                for binary in threads.iter().flat_map(|thread| &thread.binaries) {
+                    rig.folder.install(&binary.path, &binary.bytes);
+                }
+                for slice in recorded.slices {
+                    let Thread { pid, tid, path, .. } = &threads[slice.thread];
+                    let ran = |range| Ran {
+                        cpu: Some(slice.cpu),
+                        pid: Some(*pid),
+                        tid: Some(*tid),
+                        range,
+                    };
+                    rig.expected.extend(ranges(&path[slice.steps]).into_iter().map(ran));
+                }
+                rig.assert_exact();
+                let file = rig.file();
+                let trace = file.trace().unwrap();
+                assert_eq!(
+                    (trace.is_per_thread(), trace.is_timeless()),
+                    (per_thread, !unit.timestamps)
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_context_that_changes_inside_a_run_changes_the_thread() {
+    for unit in [Unit::etmv4().context_id(), Unit::etmv4().vmid()] {
+        let mut rig = Rig::new(unit, [0]);
+        rig.thread(200, 200).exec(&OTHER);
+        let mut encoder = Encoder::new(unit);
+        for (id, app) in [(PID, &APP), (200, &OTHER), (PID, &APP)] {
+            let path = rig.walk(app);
+            rig.thread(id, id).packets_of(&path);
+            encoder.thread(id).run(&path);
+        }
+        rig.perf.trace(&frames::format(&[(0x10, encoder.finish())]), 0);
+        rig.assert_exact();
+    }
+}
+
+#[test]
+fn the_vmid_outweighs_the_context_id() {
+    let mut rig = Rig::new(Unit::etmv4().context_id().vmid(), [0]);
+    let path = [test_support::Step::a64(BASE, 1, test_support::Exit::Return)];
+    rig.folder.install(
+        "/bin/app",
+        test_support::Elf::executable(BASE, &test_support::opcodes::words(&[0xd65f_03c0])).bytes(),
+    );
+    rig.packets_of(&path);
+    let context = test_support::etmv4::Context::el(0).context_id(999).vmid(PID);
+    let packets = test_support::etmv4::Packets::new()
+        .sync()
+        .trace_info()
+        .trace_on()
+        .address_context(BASE, context)
+        .atom(true)
+        .finish();
+    rig.perf.trace(&frames::format(&[(0x10, packets)]), 0);
+    rig.assert_exact();
+}
+
+#[test]
+fn switch_records_tell_the_thread_inside_a_run_with_timestamps() {
+    let mut rig = Rig::new(Unit::etmv4().timestamps(), [0]);
+    rig.thread(200, 200).exec(&OTHER).thread(0, 0);
+    let mut packets = Vec::new();
+    for (id, app) in [(PID, &APP), (200, &OTHER), (PID, &APP)] {
+        rig.later().switch_to(id, id);
+        packets.extend(rig.packets(app));
+    }
+    rig.later().switch_to(0, 0).trace(&frames::format(&[(0x10, packets)]), 0);
+    rig.assert_exact();
+}
+
+#[test]
+fn the_switch_out_of_a_task_may_come_before_its_aux_record() {
+    for unit in [Unit::etmv4(), Unit::etmv4().timestamps()] {
+        let mut rig = Rig::new(unit, [0]);
+        rig.thread(200, 200).exec(&OTHER);
+        for (id, app) in [(PID, &APP), (200, &OTHER), (PID, &APP)] {
+            rig.thread(id, id).later().switch_in();
+            let frames = rig.frames(app);
+            rig.perf.switch_out();
+            rig.later().trace(&frames, 0);
+        }
+        rig.assert_exact();
+    }
+}
+
+#[test]
+fn itrace_start_tells_the_thread_without_switch_records() {
+    for unit in [Unit::etmv4(), Unit::etmv4().timestamps()] {
+        let mut rig = Rig::new(unit, [0, 1]);
+        rig.thread(200, 200).exec(&OTHER).on(1).later().itrace_start();
+        rig.run(&OTHER).thread(PID, PID).on(0).later().itrace_start();
+        rig.run(&APP).thread(200, 200).on(1).run(&OTHER);
+        for aux in rig.perf.records.iter_mut().filter(|record| record.kind == kind::AUX) {
+            let trailer = &mut aux.trailer.as_mut().unwrap().1;
+            (trailer.pid, trailer.tid) = (u32::MAX, u32::MAX);
+        }
+        rig.assert_exact();
+    }
+}
+
+#[test]
+fn an_aux_record_tells_the_thread_when_nothing_else_does() {
+    for unit in [Unit::etmv4(), Unit::etmv4().timestamps()] {
+        let mut rig = Rig::new(unit, [0]);
+        rig.later().itrace_start();
+        rig.run(&APP).thread(200, 200).exec(&OTHER).later().itrace_start();
+        rig.run(&OTHER).thread(PID, PID).run(&APP).assert_exact();
+    }
+}
+
+#[test]
+fn a_thread_known_only_from_a_switch_has_its_process() {
+    let mut rig = Rig::new(timed(), [0]);
+    rig.later().switch_to(PID, 105);
+    rig.run(&APP).assert_exact();
+}
+
+#[test]
+fn per_thread_records_without_a_cpu_still_decode() {
+    let mut rig = Rig::per_thread(Unit::etmv4(), [0, 1]);
+    rig.without(sample_type::CPU).run(&APP).on(1).run(&APP).assert_exact();
+
+    // Nothing in raw trace tells the CPU.
+    let mut rig = Rig::per_thread(Unit::ete(), [0, 1]);
+    rig.without(sample_type::CPU).run_raw(&APP).on(1).run_raw(&APP);
+    rig.expected.iter_mut().for_each(|ran| ran.cpu = None);
+    rig.assert_exact();
+}

@@ -1,0 +1,133 @@
+//! Whether trace has time, and which.
+
+use opencsd::flow::Options;
+use test_support::perf::{TimeConv, sample_type};
+use test_support::{Unit, frames};
+
+use crate::rig::*;
+
+fn is_timeless(rig: &Rig) -> bool {
+    rig.file().trace().unwrap().is_timeless()
+}
+
+#[test]
+fn the_times_of_other_events_do_not_make_trace_timed() {
+    let mut rig = Rig::per_thread(Unit::etmv4(), [0, 1]);
+    rig.perf.attrs[1].sample_type |= sample_type::TIME;
+    rig.run(&APP).exec(&OTHER).on(1).run(&OTHER).assert_exact();
+    assert!(is_timeless(&rig));
+    rig.perf.attrs[0].sample_type |= sample_type::TIME;
+    rig.assert_exact();
+    assert!(is_timeless(&rig));
+}
+
+#[test]
+fn records_without_times_do_not_make_trace_timeless() {
+    let mut rig = Rig::per_thread(Unit::etmv4().timestamps(), [0, 1]);
+    rig.run(&APP).exec(&OTHER).on(1).run(&OTHER).assert_exact();
+    assert!(!is_timeless(&rig));
+}
+
+#[test]
+fn the_timestamp_option_is_seen_wherever_a_version_of_perf_puts_it() {
+    const CONTEXT_ID: u64 = 1 << 14;
+    for (options, in_trcconfigr) in [(1 << 28, true), (1 << 4, true), (0xf << 4, false), (0, true)]
+    {
+        let mut rig = two_processes();
+        rig.perf.attrs[0].config = options | CONTEXT_ID;
+        if !in_trcconfigr {
+            rig.perf.cpus.iter_mut().for_each(|block| block.parameters[0] &= !(1 << 11));
+        }
+        assert!(!is_timeless(&rig), "{options:#x}");
+        assert!(rig.decode().assert_ranges(&rig.expected).times.iter().all(Option::is_some));
+    }
+}
+
+#[test]
+fn timeless_can_be_forced_and_keeps_cpus_and_threads_apart() {
+    let rig = two_processes();
+    let decoded = Decoded::new(&rig.file(), &rig.finder, &Options::default().timeless(true));
+    decoded.assert_ranges(&rig.expected).assert_gaps(&[]);
+    assert!(decoded.times.iter().all(Option::is_none));
+}
+
+/// Records a run whose timestamps start at `ticks`, and gives the times of its ranges.
+fn times_of_run(rig: &mut Rig, ticks: u64, aux_time: u64) -> Vec<u64> {
+    rig.perf.at(ticks - PAUSE);
+    let frames = rig.frames(&APP);
+    rig.perf.at(aux_time).trace(&frames, 0);
+    let decoded = rig.decode();
+    decoded.assert_ranges(&rig.expected).times.iter().map(|time| time.unwrap()).collect()
+}
+
+#[test]
+fn timestamps_of_the_virtual_counter_become_kernel_time() {
+    // 25 MHz: 40 ns a tick.
+    let conversion = TimeConv { shift: 20, mult: 40 << 20, zero: 5_000_000_000, short: None };
+    let wrapped = TimeConv { short: Some((1 << 32, 0xffff_ffff)), ..conversion };
+    for (conversion, full_ticks) in [(conversion, 7_000_000), (wrapped, (1 << 32) + 7_000_000)] {
+        let mut rig = Rig::new(timed(), [0]);
+        rig.perf.time_conv = Some(conversion);
+        let start = 5_000_000_000 + 40 * full_ticks;
+        let times = times_of_run(&mut rig, 7_000_000, start + 1_000_000);
+        let instructions: u64 =
+            rig.expected.iter().map(|ran| u64::from(ran.range.instructions)).sum();
+        assert!(times.is_sorted());
+        assert!(
+            times[0] >= start && times[times.len() - 1] <= start + 40 * instructions,
+            "{times:?}"
+        );
+    }
+}
+
+#[test]
+fn timestamps_of_another_or_an_unknown_counter_are_not_converted() {
+    type Change = fn(&mut Rig);
+    let changes: [Change; 4] = [
+        |rig| rig.perf.cpus[1].parameters[7] = 3,
+        |rig| rig.perf.cpus[1].parameters[7] = u64::MAX,
+        |rig| rig.perf.header_version = 0,
+        |rig| rig.perf.time_conv = None,
+    ];
+    for change in changes {
+        let mut rig = Rig::new(timed(), [0, 1]);
+        change(&mut rig);
+        rig.perf.at(1 << 50);
+        let frames = rig.frames(&APP);
+        rig.perf.at(9_000_000).trace(&frames, 0);
+        let decoded = rig.decode();
+        assert!(
+            decoded
+                .assert_ranges(&rig.expected)
+                .times
+                .iter()
+                .flatten()
+                .all(|&time| time <= 9_000_000)
+        );
+    }
+}
+
+#[test]
+fn timed_trace_is_merged_across_cpus() {
+    let mut rig = Rig::new(timed(), [0, 1]);
+    let mut packets = [Vec::new(), Vec::new()];
+    for turn in 0..6 {
+        packets[turn % 2].extend(rig.on(turn as u32 % 2).packets(&APP));
+    }
+    rig.later().cpu(1).trace(&frames::format(&[(0x12, &packets[1])]), 0);
+    rig.later().cpu(0).trace(&frames::format(&[(0x10, &packets[0])]), 0);
+    let decoded = rig.decode();
+    assert_eq!(decoded.ranges, rig.expected);
+    assert!(decoded.times.is_sorted());
+}
+
+#[test]
+fn runs_without_any_timestamp_are_kept_in_timed_trace() {
+    let mut rig = Rig::new(timed(), [0]);
+    for unit in [Unit::etmv4().context_id(), timed(), Unit::etmv4().context_id()] {
+        rig.unit = unit;
+        rig.run(&APP);
+    }
+    rig.assert_exact();
+    assert!(rig.decode().times.iter().flatten().is_sorted());
+}
