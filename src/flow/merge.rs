@@ -3,6 +3,8 @@
 use std::mem;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use super::batch::{Batch, Mark};
 use super::path::Path;
 use super::plan::{Loss, Plan};
@@ -39,6 +41,8 @@ pub(super) struct Merge<'r> {
     has_begun: bool,
     /// The latest time that was given out.
     now: u64,
+    /// The same for each thread, whose time must not run backwards even if timestamps are damaged.
+    thread_times: FxHashMap<u32, u64>,
 }
 
 impl<'r> Merge<'r> {
@@ -52,6 +56,7 @@ impl<'r> Merge<'r> {
             current: None,
             has_begun: false,
             now: 0,
+            thread_times: FxHashMap::default(),
             plan,
         };
         for strand in 0..merge.plan.strands.len() {
@@ -141,7 +146,7 @@ impl<'r> Merge<'r> {
             Mark::Thread(thread) => {
                 path.origin.pid = thread.and_then(|thread| thread.pid);
                 path.origin.tid = thread.map(|thread| thread.tid);
-                path.wanted = self.plan.options.wants(&path.origin, false);
+                self.update_origin(unit);
             }
             Mark::Level(level) => path.level = level,
             Mark::Cycles(cycles) => {
@@ -164,10 +169,10 @@ impl<'r> Merge<'r> {
         let timestamp = timestamp.or(lane.path.origin.timestamp);
         lane.path.origin.timestamp = timestamp;
         lane.time = timing.clock.zip(timestamp).map(|(clock, ticks)| clock.nanoseconds(ticks));
-        lane.path.exactly_dated &= lane.time.is_some();
         // Trace cannot be younger than its fragment.
         let saved = self.plan.fragment(strand).moment;
         let is_credible = !timing.moments_are_times || lane.time.is_none_or(|time| time <= saved);
+        lane.time = lane.time.filter(|_| is_credible);
         let turn = match (lane.time.or(timestamp), start) {
             (Some(time), _) if self.plan.merged_by_time && is_credible => Turn::Dated(time.max(1)),
             (_, Some(offset)) => Turn::Undated(offset),
@@ -196,6 +201,13 @@ impl<'r> Merge<'r> {
         if lane.time.is_some() {
             self.now = time.unwrap_or(self.now);
         }
+        let time = time.map(|time| {
+            let Some(tid) = lane.path.origin.tid else { return time };
+            let latest = self.thread_times.entry(tid).or_default();
+            *latest = time.max(*latest);
+            *latest
+        });
+        lane.path.exactly_dated &= time.is_some() && time == lane.time;
         lane.path.origin.time = time;
         lane.path.origin.time_is_estimated = time.is_some();
         lane.path.wanted = self.plan.options.wants(&lane.path.origin, false);

@@ -83,7 +83,8 @@ impl<'r> Path<'r> {
             (Position::After(step), _) if branch_kind(&step.range()).is_none() => {
                 returns_to.filter(|_| kind != BranchKind::SystemCall).unwrap_or(self.last_of(&step))
             }
-            (Position::Unknown, Some(place)) => place,
+            // The instruction before the return address is not known to have run.
+            (Position::Unknown, _) if kind == BranchKind::SystemCall => return,
             (_, Some(place)) => {
                 self.arrive(place, emit);
                 place
