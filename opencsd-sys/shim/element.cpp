@@ -35,7 +35,7 @@ void copy_exception(const ocsd_generic_trace_elem &from, ocsd_shim_element &to) 
     to.flags |= flag_if(from.excep_ret_addr, OCSD_SHIM_FLAG_RETURN_ADDRESS) |
                 flag_if(from.excep_ret_addr_br_tgt, OCSD_SHIM_FLAG_BRANCH_TARGET) |
                 flag_if(from.excep_data_marker, OCSD_SHIM_FLAG_MARKER);
-#if SHIM_OPENCSD_AT_LEAST(1, 6)
+#if SHIM_OPENCSD_AT_LEAST(1, 5)
     to.flags |= flag_if(from.excep_M_tail_chain, OCSD_SHIM_FLAG_TAIL_CHAIN);
 #endif
 }
