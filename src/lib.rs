@@ -15,10 +15,14 @@ pub mod binaries;
 pub mod flow;
 #[cfg(feature = "perf")]
 pub mod perf;
+#[cfg(feature = "snapshot")]
+pub mod raw;
 #[cfg(feature = "recording")]
 mod recording;
 #[cfg(feature = "recording")]
 pub mod reports;
+#[cfg(feature = "snapshot")]
+pub mod snapshot;
 
 pub use config::{Architecture, Config, ConfigBuilder, ConfigError, Profile, Protocol, Register};
 pub use decoder::{

@@ -1,0 +1,80 @@
+//! What the bytes of a capture show without being decoded.
+
+use crate::{Deformatter, Deframed, Framing};
+
+/// Enough to hold many frames and syncs, and quick to look through.
+const SAMPLE: usize = 1 << 18;
+const FRAME: usize = 16;
+const FULL_SYNC: [u8; 4] = [0xff, 0xff, 0xff, 0x7f];
+
+/// How a stream divides when it is read with some framing.
+pub(crate) struct Survey {
+    /// How many bytes each trace ID has.
+    bytes: [u64; 128],
+    losses: u64,
+}
+
+impl Survey {
+    pub(crate) fn new(framing: Framing, trace: &[u8]) -> Self {
+        let mut survey = Self { bytes: [0; 128], losses: 0 };
+        Deformatter::new(framing).feed(trace, |found| match found {
+            Deframed::Data { trace_id, bytes, .. } => {
+                survey.bytes[usize::from(trace_id)] += bytes.len() as u64;
+            }
+            Deframed::Lost { .. } => survey.losses += 1,
+            Deframed::Barrier { .. } => {}
+        });
+        survey
+    }
+
+    /// The trace IDs that are present and their byte counts, the largest first.
+    pub(crate) fn sources(&self) -> Vec<(u8, u64)> {
+        let mut sources: Vec<_> = (0..).zip(self.bytes).filter(|&(_, bytes)| bytes > 0).collect();
+        sources.sort_by_key(|&(_, bytes)| std::cmp::Reverse(bytes));
+        sources
+    }
+
+    /// Whether this looks like real sources. Bytes that are misread as frames spread over dozens
+    /// of trace IDs, each with a few bytes.
+    fn is_plausible(&self) -> bool {
+        let (sources, total) = (self.sources(), self.bytes.iter().sum::<u64>());
+        let slight = sources.iter().filter(|&&(_, bytes)| bytes < FRAME as u64).count();
+        total >= FRAME as u64 && slight <= 2 && self.losses <= 1 + total / 1024
+    }
+}
+
+/// The framing that a capture appears to have.
+pub(crate) fn apparent_framing(trace: &[u8]) -> Framing {
+    // A buffer may begin with any amount of padding.
+    let start = trace.iter().position(|&byte| byte != 0).unwrap_or(0) / 512 * 512;
+    let sample = &trace[start..trace.len().min(start.saturating_add(SAMPLE))];
+    match framing_of(sample) {
+        // The part of a buffer that the trace did not reach holds noise.
+        Framing::Raw => framing_of(&sample[..sample.len().min(16 * FRAME)]),
+        framing => framing,
+    }
+}
+
+fn framing_of(sample: &[u8]) -> Framing {
+    if looks_aligned(sample) {
+        return Framing::Aligned;
+    }
+    // Reading a port's output the other way breaks a frame in every block.
+    let ports = [Framing::Tpiu, Framing::Dstream].map(|f| (f, Survey::new(f, sample)));
+    let plausible = ports.iter().filter(|(_, survey)| survey.is_plausible());
+    let best = plausible.min_by_key(|(_, survey)| (survey.losses, survey.sources().len()));
+    best.map_or(Framing::Raw, |&(framing, _)| framing)
+}
+
+fn looks_aligned(sample: &[u8]) -> bool {
+    let is_barrier = |frame: &[u8]| frame.chunks(4).all(|word| word == FULL_SYNC);
+    let frames = sample.chunks_exact(FRAME).filter(|frame| !is_barrier(frame));
+    let even_bytes = frames.flat_map(|frame| frame.iter().step_by(2));
+    // These would be reserved trace IDs, and are the commonest atoms and part of every sync.
+    let reserved = even_bytes.filter(|&&byte| byte > 0xe0 && byte % 2 == 1);
+    // A formatter does mark a trigger or a flush with one, now and then.
+    let (marks, others): (Vec<u8>, Vec<u8>) = reserved.partition(|&&b| matches!(b, 0xf7 | 0xfb));
+    others.is_empty()
+        && marks.len() <= sample.len() / 256
+        && Survey::new(Framing::Aligned, sample).is_plausible()
+}
