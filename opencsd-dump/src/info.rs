@@ -7,6 +7,9 @@ use opencsd::perf::{PerfFile, Pmu, Trace};
 use opencsd::{Config, Printable, Recording};
 use serde_json::{Map, Value, json};
 
+use crate::args::Common;
+use crate::input::{InputArg, Source};
+
 /// A source of trace, as one line of the table.
 struct Row<'a> {
     cpu: Option<u32>,
@@ -16,8 +19,19 @@ struct Row<'a> {
     problem: Option<&'a str>,
 }
 
+pub fn run(arg: &InputArg, common: &Common) -> anyhow::Result<()> {
+    let source = common.source(&arg.input)?;
+    common.write(|out| {
+        Ok(match &source {
+            Source::Perf(file) => perf(file, common.json, out),
+            Source::Snapshot(snapshot) => recording(snapshot, common.json, out),
+            Source::Raw(capture) => recording(&capture.recording()?, common.json, out),
+        }?)
+    })
+}
+
 /// Describes a perf.data, with or without CoreSight trace.
-pub fn perf(file: &PerfFile, json: bool, out: &mut dyn Write) -> io::Result<()> {
+fn perf(file: &PerfFile, json: bool, out: &mut dyn Write) -> io::Result<()> {
     let warnings = file.warnings();
     warnings.iter().for_each(|warning| log::warn!("{}", Printable(warning)));
     let trace = file.trace();
@@ -88,7 +102,7 @@ pub fn perf(file: &PerfFile, json: bool, out: &mut dyn Write) -> io::Result<()> 
 }
 
 /// Describes a snapshot or a raw capture.
-pub fn recording(recording: &Recording, json: bool, out: &mut dyn Write) -> io::Result<()> {
+fn recording(recording: &Recording, json: bool, out: &mut dyn Write) -> io::Result<()> {
     let rows: Vec<_> = (recording.units().iter())
         .map(|unit| Row {
             cpu: unit.cpu,

@@ -1,1 +1,20 @@
-//! Folds over a flow.
+//! Answers about a recording, each a fold over its [flow](crate::flow).
+//!
+//! ```no_run
+//! use opencsd::{binaries::Finder, flow::Options, perf::PerfFile, reports::Summary};
+//!
+//! let recording = PerfFile::open("perf.data")?.recording(&Finder::new())?;
+//! let mut summary = Summary::new();
+//! for event in recording.flow(&Options::new()) {
+//!     summary.add(&event?);
+//! }
+//! println!("{} instructions", summary.instructions());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod counts;
+mod losses;
+mod summary;
+
+pub use losses::{Loss, Losses};
+pub use summary::{Summary, ThreadTotal};

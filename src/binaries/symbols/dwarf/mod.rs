@@ -27,7 +27,7 @@ use session::{Session, Store, UnitId};
 /// A place in the source: an instruction's own line, or the call of an inlined function.
 ///
 /// Its names are untrusted text; print them through [`Printable`](crate::Printable).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Frame<'a> {
     pub(super) function: Option<&'a str>,
     file: Option<&'a str>,

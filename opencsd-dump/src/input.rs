@@ -1,0 +1,142 @@
+//! Opens the input, and decodes it as the options say.
+
+use std::io::{self, IsTerminal, Write};
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+use opencsd::binaries::Finder;
+use opencsd::flow::{Event, Options};
+use opencsd::perf::PerfFile;
+use opencsd::raw::Capture;
+use opencsd::reports::Losses;
+use opencsd::{Recording, snapshot};
+
+use crate::args::{Common, WrongUsage};
+use crate::console;
+use crate::output::Output;
+use crate::verdict::Verdict;
+
+#[derive(clap::Args, Debug)]
+pub struct InputArg {
+    /// A perf.data file or directory, a snapshot directory, a raw capture (with --protocol), or -
+    /// for standard input
+    #[arg(value_name = "INPUT")]
+    pub input: PathBuf,
+}
+
+/// An input in the terms of its own format.
+pub enum Source {
+    Perf(Box<PerfFile>),
+    Snapshot(Recording),
+    Raw(Capture),
+}
+
+/// An input that is ready to be decoded.
+pub struct Input<'a> {
+    pub recording: Recording,
+    /// The capture that it was made from, which can say why nothing decodes.
+    pub capture: Option<Capture>,
+    pub common: &'a Common,
+}
+
+impl Common {
+    pub fn finder(&self) -> Finder {
+        let places = &self.places;
+        let finder = places.symfs.iter().fold(Finder::new(), Finder::symfs);
+        let finder = places.buildid_dir.iter().fold(finder, Finder::buildid_dir);
+        let finder = places.symdir.iter().fold(finder, Finder::symdir);
+        places.vmlinux.iter().fold(finder, Finder::vmlinux)
+    }
+
+    pub fn source(&self, path: &Path) -> anyhow::Result<Source> {
+        let is_stdin = path == Path::new("-");
+        if is_stdin && io::stdin().is_terminal() {
+            bail!(WrongUsage("standard input is a terminal; pipe a recording in".into()));
+        }
+        let real = |path: &Path| path.canonicalize().ok();
+        if self.output.as_deref().and_then(real).is_some_and(|output| Some(output) == real(path)) {
+            bail!(WrongUsage("-o names the input, which it would overwrite".into()));
+        }
+        Ok(match self.raw.capture(path)? {
+            Some(capture) => Source::Raw(capture),
+            None if is_stdin => Source::Perf(PerfFile::read(io::stdin().lock())?.into()),
+            None if snapshot::is_snapshot(path) => Source::Snapshot(snapshot::open(path)?),
+            None => Source::Perf(PerfFile::open(path)?.into()),
+        })
+    }
+
+    pub fn open(&self, path: &Path) -> anyhow::Result<Input<'_>> {
+        let (recording, capture) = match self.source(path)? {
+            Source::Perf(file) => (file.recording(&self.finder())?, None),
+            Source::Snapshot(recording) => (recording, None),
+            Source::Raw(capture) => (capture.recording()?, Some(capture)),
+        };
+        if self.filters.time.is_some() && recording.is_timeless() {
+            bail!("--time needs trace with timestamps; record with -e cs_etm/timestamp/");
+        }
+        Ok(Input { recording, capture, common: self })
+    }
+}
+
+impl Input<'_> {
+    pub fn options(&self) -> Options {
+        let Common { jobs, timeless, check_code, filters, .. } = self.common;
+        let options = Options::new().jobs(*jobs).timeless(*timeless).check_code(*check_code);
+        // A span may be vast, so it stands for its first CPU and those of the recording.
+        let recorded = self.recording.units().iter().filter_map(|unit| unit.cpu);
+        let cpus = recorded.filter(|cpu| filters.cpu.iter().any(|span| span.contains(cpu)));
+        let cpus = cpus.chain(filters.cpu.iter().map(|span| *span.start()));
+        let options = cpus.fold(options, Options::cpu);
+        let options = filters.pid.iter().copied().fold(options, Options::pid);
+        let options = filters.tid.iter().copied().fold(options, Options::tid);
+        let options = filters.time.clone().into_iter().fold(options, Options::time);
+        if io::stderr().is_terminal() { options.on_progress(console::show_progress) } else { options }
+    }
+
+    /// Gives each event to `take`. The verdict says whether the result is worth anything.
+    #[inline]
+    pub fn fold<'r>(&'r self, mut take: impl FnMut(&Event<'r>)) -> anyhow::Result<Verdict<'r>> {
+        self.try_fold(
+            #[inline(always)]
+            |event| {
+                take(event);
+                Ok(())
+            },
+        )
+    }
+
+    /// As [`fold`](Self::fold), for a listing that is printed on the way.
+    #[inline]
+    pub fn list<'r>(
+        &'r self,
+        out: &mut Output,
+        mut print: impl FnMut(&Event<'r>, &mut Output) -> io::Result<()>,
+    ) -> anyhow::Result<Verdict<'r>> {
+        let verdict = self.try_fold(|event| print(event, out))?;
+        // Warnings come after the lines that they are about.
+        out.flush().context("cannot write the results")?;
+        Ok(verdict)
+    }
+
+    #[inline]
+    fn try_fold<'r>(
+        &'r self,
+        mut take: impl FnMut(&Event<'r>) -> io::Result<()>,
+    ) -> anyhow::Result<Verdict<'r>> {
+        let (mut losses, mut has_ranges) = (Losses::new(), false);
+        let outcome = self.recording.flow(&self.options()).visit(
+            #[inline(always)]
+            |event| {
+                losses.add(&event);
+                has_ranges |= matches!(event, Event::Range(_));
+                take(&event).map_or_else(ControlFlow::Break, ControlFlow::Continue)
+            },
+        );
+        console::clear_progress();
+        match outcome? {
+            ControlFlow::Break(error) => Err(error).context("cannot write the results"),
+            ControlFlow::Continue(()) => Ok(Verdict { input: self, losses, has_ranges }),
+        }
+    }
+}

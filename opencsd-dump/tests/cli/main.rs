@@ -1,0 +1,9 @@
+//! The command line's contract: what it prints, where, and with which exit status.
+
+mod failures;
+mod known_paths;
+mod listings;
+mod output;
+mod run;
+mod summary;
+mod usage;

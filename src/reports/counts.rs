@@ -1,0 +1,84 @@
+//! Counts how often each block ran, so that a report looks at each block once, at the end.
+
+use std::hash::{Hash, Hasher};
+use std::ptr;
+
+use rustc_hash::FxHashMap;
+
+use crate::Isa;
+use crate::binaries::Mapping;
+use crate::flow::Range;
+
+/// A reference that is compared by its address.
+#[derive(Debug)]
+pub(super) struct Same<'r, T>(pub(super) &'r T);
+
+impl<T> Clone for Same<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Same<'_, T> {}
+
+impl<T> PartialEq for Same<'_, T> {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        ptr::eq(self.0, other.0)
+    }
+}
+
+impl<T> Eq for Same<'_, T> {}
+
+impl<T> Hash for Same<'_, T> {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        ptr::hash(self.0, state);
+    }
+}
+
+/// The instructions of a range, at their run-time addresses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Block<'r> {
+    pub(super) mapping: Same<'r, Mapping>,
+    pub(super) start: u64,
+    pub(super) end: u64,
+    pub(super) instructions: u32,
+    pub(super) isa: Isa,
+}
+
+impl Hash for Block<'_> {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let mapping = ptr::from_ref(self.mapping.0).addr() as u64;
+        state.write_u64(self.start ^ self.end.rotate_left(24) ^ mapping.rotate_left(40));
+    }
+}
+
+/// How often a block ran, by whether its last instruction was taken.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Runs([u64; 2]);
+
+impl Runs {
+    pub(super) fn total(self) -> u64 {
+        self.0[0] + self.0[1]
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct BlockCounts<'r>(FxHashMap<Block<'r>, Runs>);
+
+impl<'r> BlockCounts<'r> {
+    #[inline]
+    pub(super) fn add(&mut self, range: &Range<'r>) {
+        let Some(mapping) = range.mapping().map(Same) else { return };
+        let (start, end, isa) = (range.start(), range.end(), range.isa());
+        let block = Block { mapping, start, end, instructions: range.instructions(), isa };
+        self.0.entry(block).or_default().0[usize::from(range.taken())] += 1;
+    }
+
+    /// In no particular order, which differs from run to run.
+    pub(super) fn iter(&self) -> impl Iterator<Item = (Block<'r>, Runs)> {
+        self.0.iter().map(|(&block, &runs)| (block, runs))
+    }
+}

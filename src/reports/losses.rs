@@ -1,0 +1,92 @@
+//! What could not be decoded, and why.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use super::counts::Same;
+use crate::GapCause;
+use crate::binaries::Binary;
+use crate::flow::{Event, Gap};
+
+/// Adds up the gaps of a flow.
+#[derive(Debug, Default)]
+pub struct Losses<'r> {
+    causes: BTreeMap<GapCause, Loss<'r>>,
+    binaries: FxHashMap<Same<'r, Binary>, Loss<'r>>,
+    elsewhere: Option<Loss<'r>>,
+}
+
+/// Some gaps, added up.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Loss<'r> {
+    /// How many there are.
+    pub gaps: u64,
+    /// The bytes of trace that they skipped.
+    pub bytes: u64,
+    /// The first of them.
+    pub first: Gap<'r>,
+}
+
+impl<'r> Losses<'r> {
+    /// Nothing lost so far.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Takes the next event.
+    #[inline]
+    pub fn add(&mut self, event: &Event<'r>) {
+        if let Event::Gap(gap) = event {
+            self.add_gap(gap);
+        }
+    }
+
+    #[cold]
+    fn add_gap(&mut self, gap: &Gap<'r>) {
+        let new = || Loss { gaps: 0, bytes: 0, first: gap.clone() };
+        self.causes.entry(gap.cause()).or_insert_with(new).count(gap);
+        if gap.cause() == GapCause::UnreadableCode {
+            let binary = gap.mapping().map(|mapping| &**mapping.binary());
+            match binary.filter(|binary| binary.problem().is_some()) {
+                Some(binary) => self.binaries.entry(Same(binary)).or_insert_with(new).count(gap),
+                None => self.elsewhere.get_or_insert_with(new).count(gap),
+            }
+        }
+    }
+
+    /// Whether there was no gap.
+    pub fn is_empty(&self) -> bool {
+        self.causes.is_empty()
+    }
+
+    /// The gaps of each cause.
+    pub fn by_cause(&self) -> impl Iterator<Item = (GapCause, &Loss<'r>)> {
+        self.causes.iter().map(|(&cause, loss)| (cause, loss))
+    }
+
+    /// The binaries that ran but are missing or mismatched, the costliest first.
+    /// [`Binary::problem`] says what is wrong with each.
+    pub fn missing_binaries(&self) -> Vec<(&'r Binary, &Loss<'r>)> {
+        let mut list: Vec<_> = self.binaries.iter().map(|(key, loss)| (key.0, loss)).collect();
+        list.sort_by_key(|&(binary, loss)| {
+            (Reverse((loss.bytes, loss.gaps)), binary.path(), binary.build_id())
+        });
+        list
+    }
+
+    /// The unreadable code that no missing binary explains: nothing is mapped at its address, or
+    /// the file that is mapped there is too short.
+    pub fn unexplained_code(&self) -> Option<&Loss<'r>> {
+        self.elsewhere.as_ref()
+    }
+}
+
+impl Loss<'_> {
+    fn count(&mut self, gap: &Gap) {
+        self.gaps += 1;
+        self.bytes = self.bytes.saturating_add(gap.skipped());
+    }
+}

@@ -1,0 +1,185 @@
+//! Exact totals: how many instructions ran, in which threads and in which code.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::hash::Hash;
+use std::ops::RangeInclusive;
+
+use rustc_hash::FxHashMap;
+
+use super::Losses;
+use super::counts::{BlockCounts, Same};
+use crate::binaries::Binary;
+#[cfg(feature = "symbols")]
+use crate::binaries::{Frame, Function};
+use crate::flow::Event;
+
+/// A process, a thread and a CPU.
+type Runner = (Option<u32>, Option<u32>, Option<u32>);
+
+/// Counts the instructions of a flow. Each list has the highest count first.
+#[derive(Debug, Default)]
+pub struct Summary<'r> {
+    instructions: u64,
+    ranges: u64,
+    /// The time of the last range, and the span of all times.
+    time: Option<u64>,
+    time_span: Option<RangeInclusive<u64>>,
+    /// Who ran the last range, and the total when they started.
+    current: (Runner, u64),
+    /// The instructions before that.
+    earlier: BTreeMap<Runner, u64>,
+    blocks: BlockCounts<'r>,
+    losses: Losses<'r>,
+}
+
+/// What one thread ran. Trace that belongs to no known thread counts as one thread without IDs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ThreadTotal {
+    /// The process.
+    pub pid: Option<u32>,
+    /// The thread.
+    pub tid: Option<u32>,
+    /// How many instructions it ran.
+    pub instructions: u64,
+}
+
+impl<'r> Summary<'r> {
+    /// Nothing counted so far.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Takes the next event.
+    #[inline(always)]
+    pub fn add(&mut self, event: &Event<'r>) {
+        let Event::Range(range) = event else { return self.losses.add(event) };
+        let origin = range.origin();
+        let runner = (origin.pid, origin.tid, origin.cpu);
+        if runner != self.current.0 {
+            self.switch_to(runner);
+        }
+        if origin.time != self.time {
+            self.note_time(origin.time);
+        }
+        self.instructions += u64::from(range.instructions());
+        self.ranges += 1;
+        self.blocks.add(range);
+    }
+
+    #[cold]
+    fn switch_to(&mut self, runner: Runner) {
+        let (previous, since) = std::mem::replace(&mut self.current, (runner, self.instructions));
+        *self.earlier.entry(previous).or_default() += self.instructions - since;
+    }
+
+    #[cold]
+    fn note_time(&mut self, time: Option<u64>) {
+        self.time = time;
+        if let Some(time) = time {
+            let (first, last) = self.time_span.take().unwrap_or(time..=time).into_inner();
+            self.time_span = Some(first.min(time)..=last.max(time));
+        }
+    }
+
+    /// How many instructions ran.
+    pub fn instructions(&self) -> u64 {
+        self.instructions
+    }
+
+    /// How many ranges they make.
+    pub fn ranges(&self) -> u64 {
+        self.ranges
+    }
+
+    /// The earliest and the latest time of a range, in nanoseconds.
+    pub fn time_span(&self) -> Option<RangeInclusive<u64>> {
+        self.time_span.clone()
+    }
+
+    /// What could not be decoded.
+    pub fn losses(&self) -> &Losses<'r> {
+        &self.losses
+    }
+
+    /// The instructions of each thread.
+    pub fn threads(&self) -> Vec<ThreadTotal> {
+        let counts = self.runners().map(|((pid, tid, _), count)| ((pid, tid), count));
+        let total = |((pid, tid), instructions)| ThreadTotal { pid, tid, instructions };
+        ranked(counts, |ids| ids).map(total).collect()
+    }
+
+    /// The instructions of each CPU.
+    pub fn cpus(&self) -> Vec<(Option<u32>, u64)> {
+        ranked(self.runners().map(|((.., cpu), count)| (cpu, count)), |cpu| cpu).collect()
+    }
+
+    fn runners(&self) -> impl Iterator<Item = (Runner, u64)> {
+        let (current, since) = self.current;
+        let earlier = self.earlier.iter().map(|(&runner, &count)| (runner, count));
+        earlier.chain([(current, self.instructions - since)])
+    }
+
+    /// The instructions in each binary.
+    pub fn binaries(&self) -> Vec<(&'r Binary, u64)> {
+        let counts = self.blocks.iter().map(|(block, runs)| {
+            (Same(&**block.mapping.0.binary()), runs.total() * u64::from(block.instructions))
+        });
+        ranked(counts, |binary| name(binary.0)).map(|(binary, count)| (binary.0, count)).collect()
+    }
+}
+
+#[cfg(feature = "symbols")]
+impl<'r> Summary<'r> {
+    /// The instructions in each function. A binary's code without a symbol counts as `None`.
+    pub fn functions(&self) -> Vec<(&'r Binary, Option<&'r Function>, u64)> {
+        let counts = self.addresses().map(|((binary, address), count)| {
+            ((binary, address.and_then(|address| binary.0.function(address)).map(Same)), count)
+        });
+        ranked(counts, |(binary, function)| (name(binary.0), function.map(|f| f.0.start())))
+            .map(|((binary, function), count)| (binary.0, function.map(|f| f.0), count))
+            .collect()
+    }
+
+    /// The instructions from each source line, wherever it was inlined. Code without debug
+    /// information is left out.
+    pub fn lines(&self) -> Vec<(Frame<'r>, u64)> {
+        let addresses = ranked(self.addresses(), |_| ());
+        let counts = addresses.filter_map(|((binary, address), count)| {
+            Some((*binary.0.source(address?).first()?, count))
+        });
+        ranked(counts, |frame| (frame.file(), frame.line(), frame.function())).collect()
+    }
+
+    /// The link address of each instruction of each block, and how often the block ran.
+    fn addresses(&self) -> impl Iterator<Item = ((Same<'r, Binary>, Option<u64>), u64)> {
+        self.blocks.iter().flat_map(|(block, runs)| {
+            let mapping = block.mapping.0;
+            let listed = mapping.instructions(block.start, block.end, block.isa);
+            // A block can run on past the end of its mapping.
+            let addresses = listed.map(|instruction| mapping.link_address(instruction.address()));
+            let addresses = addresses.chain(std::iter::repeat(None));
+            let addresses = addresses.take(block.instructions as usize);
+            addresses.map(move |address| ((Same(&**mapping.binary()), address), runs.total()))
+        })
+    }
+}
+
+fn name(binary: &Binary) -> impl Ord {
+    (binary.path(), binary.build_id())
+}
+
+/// Adds up the counts of equal keys. The highest comes first, and `order` settles ties.
+fn ranked<K: Copy + Eq + Hash, O: Ord>(
+    counts: impl Iterator<Item = (K, u64)>,
+    order: impl Fn(K) -> O,
+) -> impl Iterator<Item = (K, u64)> {
+    let mut totals = FxHashMap::default();
+    for (key, count) in counts.filter(|&(_, count)| count > 0) {
+        *totals.entry(key).or_default() += count;
+    }
+    let mut totals: Vec<(K, u64)> = totals.into_iter().collect();
+    totals.sort_by_key(|&(key, count)| (Reverse(count), order(key)));
+    totals.into_iter()
+}
