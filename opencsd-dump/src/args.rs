@@ -4,7 +4,9 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-use clap::{Args, FromArgMatches};
+use clap::error::ErrorKind;
+use clap::parser::ValueSource;
+use clap::{Arg, ArgMatches, Args, FromArgMatches};
 
 use crate::input::InputArg;
 use crate::raw::RawArgs;
@@ -13,6 +15,9 @@ use crate::{items, path, summary, values};
 const AFTER_HELP: &str = "\
 Exit status: 0 if something was produced, 1 if nothing but gaps could be (with --strict: if \
 anything was lost), 2 for wrong usage.";
+
+/// Takes the input that follows a misspelt command, so that the error can name the command.
+const SURPLUS: &str = "surplus";
 
 #[derive(clap::Subcommand, Debug)]
 pub enum Command {
@@ -126,6 +131,7 @@ pub fn definition() -> clap::Command {
     let common = common.mut_args(|arg| arg.global(true)).next_help_heading(None);
     let version = format!("{}, with {}", env!("CARGO_PKG_VERSION"), opencsd::library());
     <Command as clap::Subcommand>::augment_subcommands(summary::Args::augment_args(common))
+        .arg(Arg::new(SURPLUS).hide(true).value_parser(clap::value_parser!(PathBuf)))
         .about(env!("CARGO_PKG_DESCRIPTION"))
         .long_about(None)
         .version(version)
@@ -139,22 +145,30 @@ pub fn definition() -> clap::Command {
 pub fn parse() -> (Command, Common) {
     let mut definition = definition();
     let matches = definition.get_matches_mut();
-    let is_misplaced = |arg: &&clap::Arg| {
-        let source = || matches.value_source(arg.get_id().as_str());
-        !arg.is_global_set()
-            && matches.try_contains_id(arg.get_id().as_str()).is_ok()
-            && source() == Some(clap::parser::ValueSource::CommandLine)
-    };
-    let command = match (matches.subcommand_name(), definition.get_arguments().find(is_misplaced)) {
-        (None, _) => summary::Args::from_arg_matches(&matches).map(Command::Summary),
-        (Some(_), None) => Command::from_arg_matches(&matches),
-        (Some(name), Some(arg)) => {
-            let message = format!("{arg} must come after the command '{name}'");
-            Err(clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, message))
-        }
-    };
-    let parsed = command.and_then(|command| Ok((command, Common::from_arg_matches(&matches)?)));
+    let parsed = command(&definition, &matches)
+        .and_then(|command| Ok((command, Common::from_arg_matches(&matches)?)));
     parsed.unwrap_or_else(|error| error.format(&mut definition).exit())
+}
+
+fn command(definition: &clap::Command, matches: &ArgMatches) -> Result<Command, clap::Error> {
+    let refuse = |message| Err(clap::Error::raw(ErrorKind::InvalidSubcommand, message));
+    let is_given = |id: &str| matches.value_source(id) == Some(ValueSource::CommandLine);
+    if let Some(name) = matches.subcommand_name() {
+        let mut own = definition.get_arguments().filter(|arg| {
+            !arg.is_global_set() && matches.try_contains_id(arg.get_id().as_str()).is_ok()
+        });
+        return match own.find(|arg| is_given(arg.get_id().as_str())) {
+            Some(arg) => refuse(format!("{arg} must come after the command '{name}'")),
+            None => Command::from_arg_matches(matches),
+        };
+    }
+    if is_given(SURPLUS) {
+        let first = InputArg::from_arg_matches(matches)?.input;
+        let shown = definition.get_subcommands().filter(|command| !command.is_hide_set());
+        let names: Vec<_> = shown.map(clap::Command::get_name).collect();
+        return refuse(format!("{first:?} is not one of the commands: {}", names.join(", ")));
+    }
+    summary::Args::from_arg_matches(matches).map(Command::Summary)
 }
 
 /// A mistake on the command line that shows only after parsing. It gives exit status 2.
