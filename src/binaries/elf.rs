@@ -25,6 +25,7 @@ pub(super) struct Elf {
     pub(super) machine: u16,
     /// `ET_EXEC`, `ET_DYN`, `ET_REL` or `ET_CORE`.
     pub(super) kind: u16,
+    pub(super) entry: u64,
     pub(super) build_id: Option<BuildId>,
     pub(super) sections: Vec<Section>,
     /// In order of address.
@@ -139,6 +140,7 @@ impl Elf {
             is_64: header.is_type_64(),
             machine: header.e_machine(endian),
             kind: header.e_type(endian),
+            entry: header.e_entry(endian).into(),
             build_id,
             sections: sections.collect(),
             segments: segments.filter(|segment| segment.size != 0).collect(),

@@ -168,6 +168,11 @@ impl Mapping {
         }
     }
 
+    /// Whether a program or its loader starts at a run-time address.
+    pub(crate) fn is_entry_point(&self, address: u64) -> bool {
+        self.binary.elf().is_some_and(|elf| self.link_address(address) == Some(elf.entry & !1))
+    }
+
     /// The code from `address` to the end of what is contiguous; empty if it cannot be read.
     #[inline]
     pub(crate) fn code(&self, address: u64) -> &[u8] {

@@ -1,21 +1,20 @@
 //! Looks ahead for timestamps.
 //!
 //! A timestamp follows the instructions that it dates, but their code must be chosen before they
-//! are decoded. Where the choice depends on the time, a second decoder runs ahead without code.
+//! are decoded. Where the choice depends on the time, a scout runs ahead.
 
 use std::collections::VecDeque;
 
 use super::plan::{Cursor, Plan, Strand};
-use super::reader::Reader;
-use crate::decoder::{BlockCache, PULL_SIZE, RawRange, Settings, Sink, UnitDecoder};
-use crate::{CodeRequest, Context, Element, ElementKind, Item};
+use super::scout::Scout;
+use crate::decoder::PULL_SIZE;
+use crate::{Element, ElementKind};
 
 /// How many bytes ahead a timestamp is sought.
 const REACH: u64 = 16 << 10;
 
 pub(super) struct Foresight {
-    reader: Reader,
-    cache: BlockCache,
+    scout: Scout,
     seen: Seen,
 }
 
@@ -31,10 +30,7 @@ pub(super) struct Upcoming {
 
 impl Foresight {
     pub(super) fn new(plan: &Plan, strand: &Strand, cursor: Cursor) -> Option<Self> {
-        let config = &plan.recording.units[strand.unit].config;
-        let decoder = UnitDecoder::new(config, Settings::default()).ok()?;
-        let cache = BlockCache::new().ok()?;
-        Some(Self { reader: Reader { cursor, decoder }, cache, seen: Seen(VecDeque::new()) })
+        Some(Self { scout: Scout::new(plan, strand, cursor)?, seen: Seen(VecDeque::new()) })
     }
 
     /// Offsets must not decrease from call to call.
@@ -52,21 +48,17 @@ impl Foresight {
                 }
             }
             searched = seen.len();
-            let position = self.reader.cursor.position;
+            let position = self.scout.position();
             if position as u64 >= end {
                 return None;
             }
-            let until = position + PULL_SIZE;
-            self.reader.read((plan, strand), until, &mut self.cache, &mut self.seen).ok()?;
+            self.scout.read((plan, strand), position + PULL_SIZE, |next| self.seen.add(next))?;
         }
     }
 }
 
-impl Sink for Seen {
-    fn ranges(&mut self, _: u8, _: &[RawRange]) {}
-
-    fn item(&mut self, item: Item) -> bool {
-        let Item::Element(Element { offset, kind, .. }) = item else { return false };
+impl Seen {
+    fn add(&mut self, Element { offset, kind, .. }: Element) {
         match kind {
             ElementKind::Timestamp { value: timestamp @ 1.., .. } => {
                 self.0.push_back((offset, Some(timestamp)));
@@ -80,14 +72,5 @@ impl Sink for Seen {
             }
             _ => {}
         }
-        false
-    }
-
-    fn read(&mut self, _: &CodeRequest, _: &mut [u8]) -> usize {
-        0
-    }
-
-    fn code_key(&mut self, _: u8, _: &Context) -> u64 {
-        0
     }
 }

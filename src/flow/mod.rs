@@ -9,6 +9,7 @@ mod batch;
 mod collector;
 mod event;
 mod exception;
+mod execs;
 mod foresight;
 mod listing;
 mod merge;
@@ -17,8 +18,10 @@ mod path;
 mod plan;
 mod pool;
 mod reader;
+mod scout;
 mod supply;
 mod task;
+mod threads;
 mod tracker;
 mod turns;
 

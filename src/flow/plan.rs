@@ -5,12 +5,13 @@
 //! depend on the recording alone, which keeps the output the same for any number of threads.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::Options;
 use super::batch::Step;
+use super::execs::Exec;
 use crate::decoder::{Strays, SyncSearch, TRACE_IDS, framing_gap};
-use crate::recording::{Contents, Fragment, Moment};
+use crate::recording::{Clock, Contents, Fragment, Moment, Window};
 use crate::{Deformatter, Deframed, Framing, Gap, Protocol};
 
 /// The memory for decoded steps that wait for their turn.
@@ -54,6 +55,8 @@ pub(super) struct Strand {
     pub(super) next: Option<usize>,
     /// The losses that come after it.
     pub(super) losses: Vec<Loss>,
+    /// Sought only if a process that runs in it starts another program meanwhile.
+    pub(super) execs: OnceLock<Vec<Exec>>,
 }
 
 pub(super) struct Piece {
@@ -167,6 +170,7 @@ impl Plan {
                 first_piece: self.pieces.len(),
                 next: None,
                 losses: Vec::new(),
+                execs: OnceLock::new(),
             });
             let cuts = [None].into_iter().chain(cuts.into_iter().map(|cut| Some(Box::new(cut))));
             self.pieces.extend(cuts.map(|cut| Piece { strand, cut }));
@@ -176,6 +180,20 @@ impl Plan {
 
     pub(super) fn fragment(&self, strand: &Strand) -> &Fragment {
         &self.recording.fragments[strand.fragment]
+    }
+
+    /// When a strand ran, as far as the records tell.
+    pub(super) fn window(&self, strand: &Strand) -> Window {
+        let end = self.fragment(strand).moment;
+        // The order of a file is no promise: buffers are saved in turn.
+        let horizon = if self.recording.timing.moments_are_times { end } else { Moment::MAX };
+        Window { start: strand.since, now: end, end, horizon }
+    }
+
+    /// Present if timestamps can be compared with the moments of the records.
+    pub(super) fn clock(&self) -> Option<Clock> {
+        let timing = self.recording.timing;
+        timing.clock.filter(|_| self.timed && timing.moments_are_times)
     }
 
     /// The cut at which a piece ends, unless it ends its strand.

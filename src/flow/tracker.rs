@@ -3,7 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use super::foresight::Foresight;
-use super::plan::{Cursor, Plan, Strand};
+use super::plan::{Cursor, Plan};
+use super::{execs, threads};
 use crate::memory::copy_code;
 use crate::recording::{Clock, Moment, Region, Thread, ThreadSource, View, Window};
 use crate::{CodeRequest, Context, Element, ElementKind, MemorySpaces};
@@ -39,9 +40,10 @@ pub(super) struct Scope {
 
 pub(super) struct Tracker {
     strand: usize,
-    /// Present if timestamps can be compared with the moments of the records.
     clock: Option<Clock>,
     window: Window,
+    /// Where the current run of trace started.
+    offset: u64,
     /// Whether `window.now` comes from a timestamp.
     dated: bool,
     /// Whether time can change the scope no more.
@@ -59,14 +61,11 @@ impl Tracker {
     const NO_REGION: Region = Region { first: 1, last: 0, mapping: None };
 
     pub(super) fn new(plan: &Plan, strand: usize, start: &Cursor) -> Self {
-        let timing = plan.recording.timing;
-        let end = plan.fragment(&plan.strands[strand]).moment;
-        // The order of a file is no promise: buffers are saved in turn.
-        let horizon = if timing.moments_are_times { end } else { Moment::MAX };
         let mut tracker = Self {
             strand,
-            clock: timing.clock.filter(|_| plan.timed && timing.moments_are_times),
-            window: Window { start: plan.strands[strand].since, now: end, end, horizon },
+            clock: plan.clock(),
+            window: plan.window(&plan.strands[strand]),
+            offset: start.position as u64,
             dated: false,
             settled: false,
             context: Context::default(),
@@ -112,8 +111,9 @@ impl Tracker {
 
     /// Any amount of time may have passed since the last timestamp.
     fn start_run(&mut self, plan: &Plan, offset: u64) {
+        self.offset = offset;
         self.refresh(plan);
-        if self.settled {
+        if self.settled || self.clock.is_none() {
             return;
         }
         let strand = &plan.strands[self.strand];
@@ -128,48 +128,41 @@ impl Tracker {
     }
 
     fn refresh(&mut self, plan: &Plan) {
-        let scope = self.scope_at(plan, self.window.now);
+        let strand = &plan.strands[self.strand];
+        let Window { start, now, end, .. } = self.window;
+        let thread = threads::running(plan, strand, &self.context, self.window);
+        let span = match thread.and_then(|thread| thread.pid) {
+            Some(pid) => execs::span(plan, strand, pid, self.offset),
+            None => 0..=Moment::MAX,
+        };
+        let within_span = |moment: Moment| moment.max(*span.start()).min(*span.end());
+        let scope = Scope { thread, view: self.view_at(plan, thread, within_span(now)) };
         if scope != self.scope {
             self.scope = scope;
             self.regions = [Self::NO_REGION; 4];
         }
-        let other_bound = if self.dated { self.window.end } else { self.window.start };
-        // A thread may be switched out and in again between the bounds.
-        self.settled = self.clock.is_none()
-            || (self.traced_tid(plan).is_some() && self.scope_at(plan, other_bound) == scope);
+
+        let other_bound = within_span(if self.dated { end } else { start });
+        let is_same_throughout = || {
+            // Records may switch a thread out and in again between the bounds.
+            let traced = threads::traced(plan, strand, &self.context, other_bound);
+            traced.map(|tid| plan.recording.history.thread(tid, other_bound)) == thread
+                && thread.is_some()
+                && self.view_at(plan, thread, other_bound) == scope.view
+        };
+        self.settled = *span.end() == Moment::MAX && (self.clock.is_none() || is_same_throughout());
     }
 
-    fn scope_at(&self, plan: &Plan, now: Moment) -> Scope {
+    fn view_at(&self, plan: &Plan, thread: Option<Thread>, now: Moment) -> View {
         let recording = &*plan.recording;
-        let window = Window { now, ..self.window };
-        let strand = &plan.strands[self.strand];
-        let tid = self.traced_tid(plan).or_else(|| recorded_tid(plan, strand, window));
-        let thread = tid.map(|tid| recording.history.thread(tid, now));
         let level = self.context.exception_level;
         // Under a kernel at EL2, EL1 is a guest, whose code the recording does not describe.
         if level == Some(1) && recording.thread_source == ThreadSource::Vmid {
-            return Scope { thread, view: View::default() };
+            return View::default();
         }
-        let in_kernel = level.map(|level| level > 0);
-        let window = if self.dated { Window { start: now, ..window } } else { window };
-        Scope { thread, view: recording.history.view(strand.unit, thread, in_kernel, window) }
-    }
-
-    /// The thread as far as the trace or its buffer tells.
-    fn traced_tid(&self, plan: &Plan) -> Option<u32> {
-        let recording = &*plan.recording;
-        let in_context = match recording.thread_source {
-            ThreadSource::Records => None,
-            ThreadSource::ContextId => self.context.context_id,
-            ThreadSource::Vmid => self.context.vmid,
-        };
-        let fragment = plan.fragment(&plan.strands[self.strand]);
-        if !fragment.per_thread {
-            return in_context;
-        }
-        // Not every kernel puts the thread into the register.
-        let is_known = |&tid: &u32| recording.history.thread(tid, self.window.now).pid.is_some();
-        in_context.filter(is_known).or(fragment.tid)
+        let start = if self.dated { now } else { self.window.start };
+        let (unit, in_kernel) = (plan.strands[self.strand].unit, level.map(|level| level > 0));
+        recording.history.view(unit, thread, in_kernel, Window { start, now, ..self.window })
     }
 
     /// The ID of the mapping at an address.
@@ -202,17 +195,5 @@ impl Tracker {
         let Some(mapping) = region.mapping else { return 0 };
         let code = history.mappings()[mapping as usize].code(address);
         copy_code(code, (region.last - address).saturating_add(1), buffer)
-    }
-}
-
-/// The thread that the records put on a strand's CPU.
-fn recorded_tid(plan: &Plan, strand: &Strand, window: Window) -> Option<u32> {
-    let fragment = plan.fragment(strand);
-    let cpu = plan.recording.units[strand.unit].cpu;
-    let at_end = fragment.tid.filter(|_| fragment.cpu.is_none() || fragment.cpu == cpu);
-    match cpu.and_then(|cpu| plan.recording.history.switched_in(cpu, window)) {
-        Some((tid, true)) => Some(tid),
-        // Most recordings note only a thread's first time on a CPU.
-        older => at_end.or(older.map(|(tid, _)| tid)),
     }
 }

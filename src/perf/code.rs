@@ -10,6 +10,9 @@ use super::records::{KERNEL, Mmap};
 use crate::binaries::{Binary, Description, FileBytes, Finder, Kind, Mapping};
 use crate::recording::{Builder, Moment, Owner};
 
+/// An arm64 kernel is loaded at, or a little above, a multiple of this.
+const KERNEL_ALIGNMENT: u64 = 2 << 20;
+
 /// Something that happened to the kernel's code.
 enum KernelChange {
     Map(Mapping),
@@ -64,6 +67,8 @@ impl<'a> Code<'a> {
                 (_, 0) => mmap.start,
                 (_, offset) => offset,
             };
+            // Some Android kernels have their exception vectors, and more, before `_stext`.
+            let start = if symbol == b"_stext" { start & !(KERNEL_ALIGNMENT - 1) } else { start };
             let binary = self.binary(KERNEL, Kind::Kernel, Some(mmap));
             let symbol = String::from_utf8_lossy(symbol);
             self.kernel.insert(Mapping::kernel(binary, start, end, &symbol, address)).clone()

@@ -128,7 +128,7 @@ pub enum Error {
         /// What is wrong with it, in words.
         reason: String,
     },
-    /// Compressed data expands past the limit: 512 MiB or 1,000 times the file, whichever is more.
+    /// Compressed data expands past the limit, which grows with the size of the file.
     #[error("the compressed data expands past the limit of {} MiB for a file of this size; record without -z", limit >> 20)]
     #[non_exhaustive]
     ExpandsTooFar {

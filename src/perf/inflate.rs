@@ -4,14 +4,23 @@ use zstd::stream::raw::{Decoder, Operation};
 
 use super::Error;
 
-/// Compressed data may always expand to this many bytes...
-const ALWAYS_ALLOWED: u64 = 512 << 20;
-/// ...and to this many times the size of the file.
-const MAX_RATIO: u64 = 1000;
 /// zstd's largest block.
 const PIECE: usize = 128 << 10;
 
 pub(super) const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
+
+/// How far compressed data may expand: to the larger of two sizes.
+pub(super) struct Limit {
+    bytes: u64,
+    times_the_file: u64,
+}
+
+impl Limit {
+    /// What records say is kept in memory.
+    pub(super) const RECORDS: Self = Self { bytes: 64 << 20, times_the_file: 200 };
+    /// Trace goes to a temporary file, and that of a loop compresses very well.
+    pub(super) const TRACE: Self = Self { bytes: 512 << 20, times_the_file: 1000 };
+}
 
 /// Decompresses the streams of one file.
 pub(super) struct Inflater {
@@ -22,8 +31,8 @@ pub(super) struct Inflater {
 }
 
 impl Inflater {
-    pub(super) fn new(file_size: usize) -> Result<Self, Error> {
-        let limit = ALWAYS_ALLOWED.max((file_size as u64).saturating_mul(MAX_RATIO));
+    pub(super) fn new(limit: Limit, file_size: usize) -> Result<Self, Error> {
+        let limit = limit.bytes.max((file_size as u64).saturating_mul(limit.times_the_file));
         Ok(Self {
             decoder: Decoder::new().map_err(Error::Read)?,
             piece: vec![0; PIECE],

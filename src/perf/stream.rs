@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Error;
 use super::cursor::{Cursor, Endian};
-use super::inflate::Inflater;
+use super::inflate::{Inflater, Limit};
 use super::records::kind;
 use super::warnings::{Warning, Warnings};
 
@@ -132,14 +132,9 @@ impl Stream<'_> {
         problem: Unreadable,
         warnings: &mut Warnings,
     ) -> usize {
-        let rest = &self.file[offset..self.section.end];
-        let is_text = |byte: &&u8| byte.is_ascii_graphic() || byte.is_ascii_whitespace();
-        let text = &rest[..rest.iter().take_while(is_text).count()];
-        // A record's type can look like one character, but is followed by a zero.
-        let last_newline = text.iter().rposition(|&byte| byte == b'\n').filter(|&end| end > 0);
-        if let (Some(end), true) = (last_newline, self.is_open_ended) {
+        if let Some(length) = self.is_open_ended.then(|| lines(&self.file[offset..])).flatten() {
             warnings.add(Warning::Text { offset });
-            return offset + end + 1;
+            return offset + length;
         }
         warnings.add(match problem {
             Unreadable::Incomplete if self.is_open_ended => Warning::Cut,
@@ -156,6 +151,14 @@ impl Stream<'_> {
     }
 }
 
+/// The length of the whole lines of text that `bytes` start with.
+fn lines(bytes: &[u8]) -> Option<usize> {
+    let is_text = |byte: &&u8| byte.is_ascii_graphic() || byte.is_ascii_whitespace();
+    let text = &bytes[..bytes.iter().take_while(is_text).count()];
+    // A record's type can look like one character, but is followed by a zero.
+    text.iter().rposition(|&byte| byte == b'\n').filter(|&end| end > 0).map(|end| end + 1)
+}
+
 /// Takes records out of the zstd stream that runs through a file's compressed records.
 struct Unpacker {
     inflater: Inflater,
@@ -167,7 +170,8 @@ struct Unpacker {
 
 impl Unpacker {
     fn new(file_size: usize) -> Result<Self, Error> {
-        Ok(Self { inflater: Inflater::new(file_size)?, pending: Vec::new(), is_derailed: false })
+        let inflater = Inflater::new(Limit::RECORDS, file_size)?;
+        Ok(Self { inflater, pending: Vec::new(), is_derailed: false })
     }
 
     /// Gives `false` if some of the content of `packed` could not be read.

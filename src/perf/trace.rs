@@ -5,7 +5,7 @@ use std::io::Write;
 use super::Error;
 use super::attributes::Trailer;
 use super::cs_etm::{Metadata, asks_for_timestamps};
-use super::inflate::{Inflater, ZSTD_MAGIC};
+use super::inflate::{Inflater, Limit, ZSTD_MAGIC};
 use super::rings::{self, Buffer, Content, Owner, Piece};
 use super::spill::Spill;
 use super::survey::{Survey, TraceRecords};
@@ -190,7 +190,7 @@ fn plain_trace(
     if !survey.is_compressed() || !buffers.iter().any(is_frame) {
         return Ok(file.clone());
     }
-    let (mut inflater, mut plain) = (Inflater::new(file.len())?, Spill::default());
+    let (mut inflater, mut plain) = (Inflater::new(Limit::TRACE, file.len())?, Spill::default());
     for buffer in buffers {
         let start = plain.len();
         inflater.restart()?;

@@ -31,14 +31,16 @@ pub(super) fn translate(
     kcore_dir: Option<&Path>,
 ) -> Result<(), Error> {
     let configs = || trace.cpus().iter().filter_map(Cpu::config);
-    let Some(first) = configs().next() else {
+    if configs().next().is_none() {
         let reason =
             |cpu: &Cpu| format!("CPU {}: {}", cpu.number(), cpu.problem().unwrap_or_default());
         return Err(Error::UnusableMetadata {
             reason: trace.cpus().iter().take(1).map(reason).collect(),
         });
-    };
-    builder.thread_source = thread_source(first);
+    }
+    let is_32_bit = survey.features.arch.as_deref().is_some_and(|arch| arch.starts_with("armv7"))
+        || configs().all(|config| matches!(config.protocol(), Protocol::Etmv3 | Protocol::Ptm));
+    builder.thread_source = thread_source(configs(), is_32_bit);
     builder.timing = Timing {
         timed: !trace.is_timeless(),
         clock: survey.clock.filter(|_| trace.has_kernel_time),
@@ -52,8 +54,6 @@ pub(super) fn translate(
     if let Some(directory) = kcore_dir {
         finder = finder.kcore_dir(directory);
     }
-    let is_32_bit = survey.features.arch.as_deref().is_some_and(|arch| arch.starts_with("armv7"))
-        || configs().all(|config| matches!(config.protocol(), Protocol::Etmv3 | Protocol::Ptm));
     let code = Code::new(&survey.features, finder, is_32_bit);
     let mut history = History { builder, code, known_tasks: FxHashSet::default() };
 
@@ -78,15 +78,21 @@ pub(super) fn translate(
     Ok(())
 }
 
-fn thread_source(config: &Config) -> ThreadSource {
-    let (trcconfigr, etmcr) =
-        (config.register(Register::Trcconfigr), config.register(Register::Etmcr));
+/// All units serve one event, so what any of them is set to trace holds for the recording.
+fn thread_source<'a>(configs: impl Iterator<Item = &'a Config>, is_32_bit: bool) -> ThreadSource {
+    let (mut trcconfigr, mut etmcr) = (0, 0);
+    for config in configs {
+        trcconfigr |= config.register(Register::Trcconfigr);
+        etmcr |= config.register(Register::Etmcr);
+    }
     if trcconfigr & TRACES_VMID != 0 {
         ThreadSource::Vmid
-    } else if trcconfigr & TRACES_CONTEXT_ID != 0 || etmcr & ETMCR_CONTEXT_ID_SIZE != 0 {
-        ThreadSource::ContextId
-    } else {
+    } else if trcconfigr & TRACES_CONTEXT_ID == 0 && etmcr & ETMCR_CONTEXT_ID_SIZE == 0 {
         ThreadSource::Records
+    } else if is_32_bit {
+        ThreadSource::ContextIdWithAsid
+    } else {
+        ThreadSource::ContextId
     }
 }
 

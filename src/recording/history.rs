@@ -1,6 +1,6 @@
 //! Threads, processes and their address spaces over time.
 
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 use super::address_space::{AddressSpace, Region, Search};
 use super::{Moment, Owner};
@@ -78,13 +78,13 @@ pub(crate) struct History {
     mappings: Vec<Mapping>,
     spaces: Vec<AddressSpace>,
     /// The address spaces of each process ID.
-    processes: HashMap<u32, Timeline>,
+    processes: FxHashMap<u32, Timeline>,
     /// The processes of each thread ID.
-    threads: HashMap<u32, Timeline>,
+    threads: FxHashMap<u32, Timeline>,
     /// The threads of each CPU.
-    switches: HashMap<u32, Timeline>,
-    unit_spaces: HashMap<usize, u32>,
-    names: HashMap<u32, String>,
+    switches: FxHashMap<u32, Timeline>,
+    unit_spaces: FxHashMap<usize, u32>,
+    names: FxHashMap<u32, String>,
 }
 
 impl History {
@@ -178,6 +178,13 @@ impl History {
 
     pub(crate) fn thread(&self, tid: u32, moment: Moment) -> Thread {
         Thread { pid: self.threads.get(&tid).and_then(|processes| processes.at(moment)), tid }
+    }
+
+    /// When a process last got a new address space, if that was after `start` and by `end`.
+    pub(crate) fn last_exec(&self, pid: u32, start: Moment, end: Moment) -> Option<Moment> {
+        let spaces = self.processes.get(&pid)?;
+        let &(moment, _) = spaces.0.get(1..spaces.count_at(end))?.last()?;
+        (moment > start).then_some(moment)
     }
 
     /// The thread that switch records put on a CPU, and whether any of them lies in the window.

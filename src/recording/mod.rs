@@ -92,6 +92,8 @@ pub(crate) enum ThreadSource {
     #[default]
     Records,
     ContextId,
+    /// The context ID as a 32-bit kernel writes it.
+    ContextIdWithAsid,
     /// CONTEXTIDR_EL2, which also means that the kernel runs at EL2.
     Vmid,
 }

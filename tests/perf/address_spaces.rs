@@ -2,7 +2,7 @@
 
 use opencsd::GapCause;
 use test_support::perf::{Fields, kind, sample_type};
-use test_support::{Isa, Unit, frames};
+use test_support::{Exit, Isa, Step, Unit, Walk, frames};
 
 use crate::rig::*;
 
@@ -105,6 +105,53 @@ fn timestamps_place_a_change_inside_one_run() {
     let mut packets = rig.packets(&APP);
     packets.extend(rig.exec(&OTHER).packets(&OTHER));
     packets.extend(rig.map(&APP).packets(&APP));
+    rig.perf.trace(&frames::format(&[(0x10, packets)]), 0);
+    rig.assert_exact();
+}
+
+/// A path through `app` from its entry point to a system call.
+fn up_to_a_call(rig: &mut Rig, app: &App) -> Vec<Step> {
+    let walk = Walk { interrupt_one_in: Some(8), ..Walk::new(2000) };
+    let mut path = walk.through(&app.program, &mut rig.rng);
+    path.truncate(path.iter().rposition(|step| step.instructions > 1).unwrap() + 1);
+    // The decoder takes the trace's word that an instruction made a system call.
+    let last = path.pop().unwrap();
+    path.push(Step::a64(last.start, 1, Exit::Syscall));
+    path
+}
+
+/// The same from elsewhere than the entry point, as when a signal has been delivered.
+fn handler(rig: &mut Rig, app: &App) -> Vec<Step> {
+    up_to_a_call(rig, app).into_iter().skip_while(|step| step.start == BASE).collect()
+}
+
+#[test]
+fn an_exec_inside_one_run_is_found_by_the_entry_point_of_the_program() {
+    under_every_clock(|rig| {
+        let mut packets = Vec::new();
+        for app in [&APP, &OTHER, &APP, &OTHER] {
+            if !packets.is_empty() {
+                rig.exec(app);
+            }
+            // The first instruction of a program takes a page fault.
+            let mut path = vec![Step::a64(BASE, 0, Exit::Interrupt)];
+            path.extend(up_to_a_call(rig, app));
+            path.extend(handler(rig, app));
+            packets.extend(rig.packets_of(&path));
+        }
+        rig.perf.trace(&frames::format(&[(0x10, packets)]), 0);
+    });
+}
+
+#[test]
+fn an_exec_is_found_in_a_run_that_is_decoded_in_pieces() {
+    let mut rig = Rig::per_thread(Unit::etmv4(), [0]);
+    let mut packets = Vec::new();
+    for app in [&OTHER, &APP] {
+        let path = [up_to_a_call(&mut rig, app), handler(&mut rig, app).repeat(60)].concat();
+        packets.extend(rig.exec(app).packets_of(&path));
+    }
+    assert!(packets.len() > 100_000);
     rig.perf.trace(&frames::format(&[(0x10, packets)]), 0);
     rig.assert_exact();
 }

@@ -19,10 +19,12 @@ fn known_paths_are_exact_for_each_thread_and_in_order() {
     let recordings = corpus::expected("known-path");
     assert_eq!(recordings.len(), 14);
     let finder = Finder::new().symfs(corpus::sysroot());
-    for corpus::KnownRecording { name, threads } in recordings {
-        println!("{name}");
-        let decoded =
-            Decoded::new(&open(&format!("known-path/{name}")), &finder, &Options::default());
+    let cases = recordings.iter().flat_map(|recording| [(recording, false), (recording, true)]);
+    for (corpus::KnownRecording { name, threads }, timeless) in cases {
+        println!("{name}, timeless: {timeless}");
+        let options = Options::new().timeless(timeless);
+        let decoded = Decoded::new(&open(&format!("known-path/{name}")), &finder, &options);
+        assert!(decoded.times.is_sorted());
         decoded.assert_gaps(&[]).assert_warnings(if name == "unfinished.data" {
             &["unfinished"]
         } else {

@@ -237,6 +237,10 @@ fn data_that_expands_past_the_limit_is_refused() {
     let mut rig = three_runs();
     rig.perf.record(kind::COMPRESSED, 0, Fields::new().bytes(zstd_run(0, 16_000)));
     assert!(matches!(rig.error(), Error::ExpandsTooFar { .. }));
+    assert_says(rig.error(), &["limit of 64 MiB"]);
+
+    let mut rig = three_runs();
+    rig.perf.record(kind::COMPRESSED, 0, Fields::new()).auxtrace(0, &zstd_run(0, 16_000));
     assert_says(rig.error(), &["limit of 512 MiB"]);
 }
 

@@ -110,6 +110,16 @@ fn simpleperf_gives_the_address_as_the_start_and_maps_bpf_over_everything() {
 }
 
 #[test]
+fn kernel_code_before_the_recorded_symbol_is_decoded() {
+    let mut rig = simpleperf::rig();
+    let vmlinux = Elf::executable(LINKED, &words(&[NOP, RET, RET])).label("_stext", LINKED + 8);
+    rig.finder = rig.finder.clone().vmlinux(rig.folder.write("vmlinux", vmlinux.bytes()));
+    rig.perf.kernel_mmap(LOADED + 8, 0x1000, 0, "[kernel.kallsyms]_stext");
+    run_function(&mut rig, LOADED, 2);
+    rig.assert_exact();
+}
+
+#[test]
 fn simpleperf_s_symbol_table_places_a_kernel_that_is_mapped_from_zero() {
     const KERNEL_SYMBOL: u32 = 32769;
     let mut rig = simpleperf::rig();

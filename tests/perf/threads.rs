@@ -1,7 +1,7 @@
 //! Which thread ran.
 
-use test_support::perf::{kind, sample_type};
-use test_support::{Encoder, Isa, Program, Rng, Scene, Sink, Thread, Unit, frames, ranges};
+use test_support::perf::{PerfData, kind, sample_type};
+use test_support::{Encoder, Isa, Program, Rng, Scene, Sink, Step, Thread, Unit, frames, ranges};
 
 use crate::rig::*;
 
@@ -104,6 +104,39 @@ fn the_vmid_outweighs_the_context_id() {
         .atom(true)
         .finish();
     rig.perf.trace(&frames::format(&[(0x10, packets)]), 0);
+    rig.assert_exact();
+}
+
+/// Records `path` as run by the current thread, with `id` in the context ID register.
+fn run_with_context_id(rig: &mut Rig, id: u32, path: &[Step]) {
+    rig.packets_of(path);
+    let packets = Encoder::new(rig.unit).thread(id).run(path).finish();
+    let frames = frames::format(&[(rig.legacy_id(), packets)]);
+    rig.later().trace(&frames, 0);
+}
+
+#[test]
+fn records_tell_the_thread_if_the_kernel_leaves_the_context_id_zero() {
+    let mut rig = Rig::new(Unit::etmv4().context_id(), [0]);
+    rig.thread(200, 200).exec(&OTHER);
+    for (id, app) in [(PID, &APP), (200, &OTHER), (PID, &APP)] {
+        let path = rig.thread(id, id).walk(app);
+        run_with_context_id(&mut rig, 0, &path);
+    }
+    rig.assert_exact();
+}
+
+#[test]
+fn a_32_bit_kernel_puts_the_thread_above_the_asid() {
+    let (unit, app) = (Unit::ptm().context_id(), App::new("/bin/app32", Isa::A32, 0x1_0000, 3));
+    let mut rig = Rig::empty(unit, PerfData::new(unit, [0]));
+    rig.exec(&app).later().fork(PID, 101);
+    for id in [PID << 8 | 0x2a, PID] {
+        let path = rig.walk(&app);
+        run_with_context_id(&mut rig, id, &path);
+    }
+    let aux_records = rig.perf.records.iter_mut().filter(|record| record.kind == kind::AUX);
+    aux_records.for_each(|record| record.trailer.as_mut().unwrap().1.tid = 101);
     rig.assert_exact();
 }
 
