@@ -95,6 +95,9 @@ pub struct Scene {
     pub per_thread: bool,
     /// How many steps a thread runs at a time; 500 at first.
     pub slice_steps: usize,
+    /// How many rounds pass before the buffers are saved; 1 at first. More put several slices into
+    /// one run of trace, as `perf record -a` does, and need per-CPU mode.
+    pub rounds_per_buffer: usize,
     /// See [`Encoder::sync_period`].
     pub sync_period: usize,
     /// See [`Encoder::sync_delay`].
@@ -138,6 +141,7 @@ impl Scene {
             sink: Sink::Formatted,
             per_thread: false,
             slice_steps: 500,
+            rounds_per_buffer: 1,
             sync_period: 4096,
             sync_delay: 0,
             seed: 0,
@@ -171,6 +175,10 @@ impl Scene {
         // Each thread that has more to run, and how far it has come.
         let mut waiting: VecDeque<(usize, usize)> =
             (0..self.threads.len()).map(|thread| (thread, 0)).collect();
+        let mut encoder = Encoder::new(self.unit);
+        encoder.sync_period(self.sync_period).sync_delay(self.sync_delay);
+        let mut encoders = vec![encoder; cpus.len()];
+        let (mut rounds, mut buffers, mut unsaved) = (0, 0, Vec::new());
         while !waiting.is_empty() {
             let start = recorded.perf.cursor.time + 2 * PAUSE;
             let mut round = Vec::new();
@@ -190,20 +198,24 @@ impl Scene {
                 if started.insert((cpu, index)) {
                     perf.itrace_start();
                 }
-                let mut encoder = Encoder::new(self.unit);
-                encoder
-                    .sync_period(self.sync_period)
-                    .sync_delay(self.sync_delay)
-                    .thread(thread.tid)
-                    .at(start);
-                let trace = encoder.run(&thread.path[steps.clone()]).finish();
-                round.push((
-                    Slice { thread: index, steps, cpu, time: start..encoder.now(), buffer: 0 },
-                    trace,
-                ));
+                let encoder = encoders[cpu as usize].thread(thread.tid).at(start);
+                let time = start..encoder.run(&thread.path[steps.clone()]).now();
+                round.push(Slice { thread: index, steps, cpu, time, buffer: 0 });
             }
-            round.sort_by_key(|(slice, _)| slice.time.end);
-            self.drain(&mut recorded, round, &mut rng);
+            round.sort_by_key(|slice| slice.time.end);
+            for slice in &round {
+                let perf = self.after(slice, &mut recorded.perf);
+                if self.records_switches() {
+                    perf.switch_out();
+                }
+            }
+            unsaved.append(&mut round);
+            rounds += 1;
+            if rounds % self.rounds_per_buffer == 0 || waiting.is_empty() {
+                let perf = &mut recorded.perf;
+                self.save_buffers(perf, &mut unsaved, &mut encoders, &mut buffers, &mut rng);
+                recorded.slices.append(&mut unsaved);
+            }
         }
         for thread in self.threads.iter().rev() {
             let time = recorded.perf.cursor.time + PAUSE;
@@ -269,31 +281,40 @@ impl Scene {
         perf
     }
 
-    /// Records the end of each slice of a round, with its trace.
-    fn drain(&self, recorded: &mut Recorded, round: Vec<(Slice, Vec<u8>)>, rng: &mut Rng) {
-        let mut buffer = recorded.slices.last().map_or(0, |slice| slice.buffer + 1);
-        let mut streams = Vec::new();
-        let last = round.len() - 1;
-        for (turn, (slice, trace)) in round.into_iter().enumerate() {
-            let thread = &self.threads[slice.thread];
-            let perf = recorded
-                .perf
-                .cpu(slice.cpu)
-                .thread(thread.pid, thread.tid)
-                .at(slice.time.end + PAUSE);
-            streams.push((self.unit.legacy_id(slice.cpu).trace_id, trace));
-            recorded.slices.push(Slice { buffer, ..slice });
+    /// Moves the cursor to just after `slice`.
+    fn after<'a>(&self, slice: &Slice, perf: &'a mut PerfData) -> &'a mut PerfData {
+        let thread = &self.threads[slice.thread];
+        perf.cpu(slice.cpu).thread(thread.pid, thread.tid).at(slice.time.end + PAUSE)
+    }
+
+    /// Saves each CPU's trace after the last of its `slices`, and tells them their buffers.
+    fn save_buffers(
+        &self,
+        perf: &mut PerfData,
+        slices: &mut [Slice],
+        encoders: &mut [Encoder],
+        buffers: &mut usize,
+        rng: &mut Rng,
+    ) {
+        let mut cpus = BTreeSet::new();
+        let mut lasts: Vec<_> =
+            slices.iter().rev().filter(|slice| cpus.insert(slice.cpu)).cloned().collect();
+        lasts.reverse();
+        let sharing = if self.sink == Sink::Shared { lasts.len() } else { 1 };
+        for sharers in lasts.chunks(sharing) {
+            let mut streams = Vec::new();
+            for &Slice { cpu, .. } in sharers {
+                streams.push((self.unit.legacy_id(cpu).trace_id, encoders[cpu as usize].finish()));
+                let own = slices.iter_mut().filter(|slice| slice.cpu == cpu);
+                own.for_each(|slice| slice.buffer = *buffers);
+            }
+            let perf = self.after(&sharers[sharing - 1], perf);
             match self.sink {
-                Sink::Shared if turn < last => continue,
                 Sink::Shared => perf.trace(&frames::interleave(rng, &streams, 40), 0),
                 Sink::Formatted => perf.trace(&frames::format(&streams), 0),
                 Sink::Raw => perf.trace(&streams[0].1, aux::RAW),
             };
-            if self.records_switches() {
-                perf.switch_out();
-            }
-            streams.clear();
-            buffer += 1;
+            *buffers += 1;
         }
     }
 }

@@ -1,0 +1,153 @@
+//! Properties of damaged and cut recordings.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use opencsd::flow::{BranchKind, Options};
+use test_support::perf::{PerfData, Record, kind};
+use test_support::{Range, Scene, Slice, ranges};
+
+use crate::seen::{self, What};
+use crate::{cases, for_seeds};
+
+fn buffers(perf: &mut PerfData) -> Vec<&mut Record> {
+    perf.records.iter_mut().filter(|record| record.kind == kind::AUXTRACE).collect()
+}
+
+/// The ranges of those of `slices` that belong to a thread.
+fn ranges_in<'a>(
+    scene: &Scene,
+    thread: usize,
+    slices: impl Iterator<Item = &'a Slice>,
+) -> Vec<Range> {
+    let own = slices.filter(|slice| slice.thread == thread);
+    own.flat_map(|slice| ranges(&scene.threads[thread].path[slice.steps.clone()])).collect()
+}
+
+#[test]
+#[cfg_attr(not(bundled), ignore = "a system library is not safe on damaged trace")]
+fn mutated_recordings_never_panic() {
+    for_seeds(20, |rng| {
+        let unit = cases::unit(rng);
+        let scene = cases::scene(rng, unit, 100);
+        let file = cases::container(rng, scene.record().perf);
+        let folder = scene.save();
+        let mut decoded = 0;
+        for _ in 0..30 {
+            folder.write(folder.perf_data(), rng.mutate(&file));
+            if let Ok(recording) = seen::open(&folder) {
+                let seen = seen::pushed(&recording, &Options::new().jobs(rng.range(1..3)));
+                seen::assert_time_never_runs_backwards_in_a_thread(&seen);
+                decoded += usize::from(seen.iter().any(|seen| seen.range().is_some()));
+            }
+        }
+        assert!(decoded > 0, "no mutation got as far as the decoder");
+    });
+}
+
+#[test]
+#[cfg_attr(not(bundled), ignore = "a system library is not safe on damaged trace")]
+fn damage_in_one_fragment_costs_nothing_in_another() {
+    for_seeds(100, |rng| {
+        let unit = cases::waypoint_unit(rng);
+        let scene = cases::scene(rng, unit, 800);
+        let mut recorded = scene.record();
+        let mut buffers = buffers(&mut recorded.perf);
+        let damaged = rng.below(buffers.len());
+        let places = rng.pick(&[1, 10, 100]);
+        rng.damage(&mut buffers[damaged].payload, places);
+        let seen = seen::decode(&scene.save_as(&recorded.perf.file()));
+        for (index, thread) in scene.threads.iter().enumerate() {
+            let intact = ranges_in(
+                &scene,
+                index,
+                recorded.slices.iter().filter(|slice| slice.buffer != damaged),
+            );
+            let mut found = seen::ranges_of_thread(&seen, thread.tid).into_iter();
+            let lost = intact.iter().position(|range| !found.any(|other| other == *range));
+            assert_eq!(
+                lost,
+                None,
+                "{}: thread {}, buffer {damaged}",
+                cases::describe(&scene),
+                thread.tid
+            );
+        }
+        seen::assert_time_never_runs_backwards_in_a_thread(&seen);
+    });
+}
+
+#[test]
+#[cfg_attr(not(bundled), ignore = "a system library is not safe on damaged trace")]
+fn no_branch_crosses_a_gap() {
+    for_seeds(60, |rng| {
+        let unit = cases::unit(rng);
+        let scene = cases::scene(rng, unit, 800);
+        let mut perf = scene.record().perf;
+        for buffer in buffers(&mut perf) {
+            let places = 1 + buffer.payload.len() / 30;
+            rng.damage(&mut buffer.payload, places);
+        }
+        let seen = seen::decode(&scene.save_as(&perf.file()));
+        // The CPUs whose latest event is a gap in their own trace.
+        let mut interrupted = BTreeSet::new();
+        for (index, event) in seen.iter().enumerate() {
+            if let What::Gap { trace_id, .. } = event.what {
+                interrupted.extend(trace_id.and(event.origin.cpu));
+            } else if interrupted.remove(&event.origin.cpu.unwrap_or(u32::MAX)) {
+                let resumes = matches!(event.what, What::Branch(BranchKind::TraceStart, None, _));
+                assert!(
+                    resumes,
+                    "{}: {:?}",
+                    cases::describe(&scene),
+                    &seen[index.saturating_sub(2)..=index]
+                );
+            }
+        }
+        assert!(seen.iter().any(|seen| seen.is_gap()));
+    });
+}
+
+#[test]
+fn a_file_cut_at_any_byte_gives_all_that_is_whole_and_a_warning() {
+    for_seeds(2, |rng| {
+        let unit = cases::waypoint_unit(rng);
+        let mut scene = Scene { slice_steps: 20, cpus: 2, ..cases::scene(rng, unit, 40) };
+        scene.threads.truncate(2);
+        let mut recorded = scene.record();
+        let file = recorded.perf.file();
+        let mut searched = 0;
+        let mut end_in_file = |buffer: &mut Record| {
+            let len = buffer.payload.len();
+            searched +=
+                file[searched..].windows(len).position(|window| window == buffer.payload).unwrap()
+                    + len;
+            searched
+        };
+        let buffer_ends: Vec<_> =
+            buffers(&mut recorded.perf).into_iter().map(&mut end_in_file).collect();
+
+        let folder = scene.save();
+        let on_disk = fs::File::options().write(true).open(folder.perf_data()).unwrap();
+        for cut in (0..file.len()).rev() {
+            on_disk.set_len(cut as u64).unwrap();
+            let case = format!("{}: cut at {cut} of {}", cases::describe(&scene), file.len());
+            let recording = match seen::open(&folder) {
+                Ok(recording) => recording,
+                Err(_) if cut < buffer_ends[0] => continue,
+                Err(error) => panic!("{case}: {error}"),
+            };
+            assert!(!recording.warnings().is_empty(), "{case}: no warning");
+            let seen = seen::pushed(&recording, &Options::new().jobs(1));
+            for (index, thread) in scene.threads.iter().enumerate() {
+                let whole = recorded.slices.iter().filter(|slice| buffer_ends[slice.buffer] <= cut);
+                let found = seen::ranges_of_thread(&seen, thread.tid);
+                assert!(
+                    found.starts_with(&ranges_in(&scene, index, whole)),
+                    "{case}: whole trace is missing"
+                );
+                assert!(ranges(&thread.path).starts_with(&found), "{case}: ranges that never ran");
+            }
+        }
+    });
+}
