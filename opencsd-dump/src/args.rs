@@ -33,6 +33,8 @@ pub enum Command {
     Ranges(path::Args),
     /// Each taken branch and exception, one a line
     Branches(path::Args),
+    /// Write the man pages, and completions for bash, fish and zsh
+    Generate(crate::generate::Args),
 }
 
 /// The options that go before or after any command.

@@ -2,6 +2,7 @@
 
 mod args;
 mod console;
+mod generate;
 mod info;
 mod input;
 mod items;
@@ -37,6 +38,7 @@ fn main() -> ExitCode {
 
 fn run(command: &Command, common: &Common) -> anyhow::Result<()> {
     match command {
+        Command::Generate(args) => generate::run(args),
         Command::Summary(args) => summary::run(args, common),
         Command::Info(input) => info::run(input, common),
         Command::Packets(input) => items::packets(input, common),
