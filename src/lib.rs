@@ -1,4 +1,50 @@
-//! Safe decoding of Arm CoreSight trace.
+//! Safe, fast decoding of Arm CoreSight trace with OpenCSD, Arm's reference decoder.
+//!
+//! The path that the programs in a `perf.data` took:
+//!
+//! ```
+//! # #[cfg(feature = "perf")] {
+//! use opencsd::{binaries::Finder, perf::PerfFile};
+//!
+//! let file = PerfFile::open("sample/perf.data")?;
+//! let recording = file.recording(&Finder::new().symfs("sample/sysroot"))?;
+//! for range in recording.ranges() {
+//!     let range = range?;
+//!     println!("{:?} ran {:#x}..{:#x}", range.origin().tid, range.start(), range.end());
+//! }
+//! # }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! And from a trace unit's [registers](Config), its bytes and the code:
+//!
+//! ```
+//! use opencsd::{Config, DecodeError, Decoder, Image};
+//!
+//! fn print(config: Config, trace: &[u8], flash: &[u8]) -> Result<(), DecodeError> {
+//!     let mut decoder = Decoder::builder().unit(config).build(Image::new().with(0, flash))?;
+//!     for item in decoder.items(trace) {
+//!         println!("{:?}", item?);
+//!     }
+//!     Ok(())
+//! }
+//! ```
+//!
+//! Damaged or lost trace is no error. It is a gap in the stream, with its cause and offset, and
+//! decoding goes on after it. The library reports flaws in its input through the `log` crate.
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | none | [`Decoder`] for ETMv3, PTM, ETMv4, ETE, STM and ITM, [`packet`]s, [`Deformatter`] |
+//! | `recording` | `Recording`, and the modules `binaries`, `flow` and `reports`; the others imply it |
+//! | `perf` (default) | `perf`: recordings by Linux perf and Android simpleperf |
+//! | `snapshot` | `snapshot` and `raw`: Arm's snapshot directories, and captures from probes |
+//! | `symbols` | function names and source lines, and the reports that need them |
+//! | `disasm` | disassembly |
+//!
+//! The package's `docs/library.md` has a decode loop for each layer.
 
 mod config;
 mod decoder;
@@ -39,3 +85,12 @@ pub use packet::Packet;
 pub use printable::Printable;
 #[cfg(feature = "recording")]
 pub use recording::{Recording, Unit};
+
+/// Runs the manual's examples as tests.
+#[cfg(all(doctest, feature = "perf", feature = "snapshot", feature = "symbols"))]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+    #[doc = include_str!("../docs/library.md")]
+    struct Library;
+}

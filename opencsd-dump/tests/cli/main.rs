@@ -4,6 +4,7 @@ mod failures;
 mod generate;
 mod known_paths;
 mod listings;
+mod manual;
 mod output;
 mod run;
 mod summary;
