@@ -98,15 +98,21 @@ pub fn missing_binary(binary: &Binary, loss: &Loss) -> String {
 pub fn unexplained_code(loss: &Loss) -> String {
     let place = loss.first.address().map(|at| format!(", first at {at:#x}")).unwrap_or_default();
     let reason = match loss.first.mapping() {
-        Some(mapping) => format!("{} has no code there; check that it is the file that ran", mapping.binary().path()),
+        Some(mapping) => format!(
+            "{} has no code there; check that it is the file that ran",
+            mapping.binary().path()
+        ),
         None => "the recording has no mapping or dump there".into(),
     };
     format!("unreadable code ({}{place}): {reason}", cost(loss.gaps, loss.bytes))
 }
 
 pub fn cost(gaps: u64, bytes: u64) -> String {
-    let gaps = format!("{gaps} {}", if gaps == 1 { "gap" } else { "gaps" });
-    if bytes == 0 { gaps } else { format!("{gaps}, {bytes} bytes of trace") }
+    let counted = |count, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+    match bytes {
+        0 => counted(gaps, "gap"),
+        _ => format!("{} over {} of trace", counted(gaps, "gap"), counted(bytes, "byte")),
+    }
 }
 
 /// What a cause means, and what to do about it.
@@ -118,14 +124,24 @@ pub fn meaning(cause: GapCause) -> &'static str {
         }
         GapCause::BadTrace => "the bytes are damaged, or the registers are not the trace unit's",
         GapCause::Overflow => "the trace unit overflowed; trace less, with address filters",
-        GapCause::CodeMismatch => "the trace contradicts the code; check that the binaries are those that ran",
+        GapCause::CodeMismatch => {
+            "the trace contradicts the code; check that the binaries are those that ran"
+        }
         GapCause::Limit => "the trace passed a limit of the decoder, which usually means damage",
-        GapCause::Unsupported => "OpenCSD does not decode this kind of trace; `packets` still lists it",
+        GapCause::Unsupported => {
+            "OpenCSD does not decode this kind of trace; `packets` still lists it"
+        }
         GapCause::UnreadableCode => "the code that ran could not be read",
-        GapCause::UnknownPath => "the trace counts instructions without their path; turn Q elements off",
-        GapCause::UnknownTraceId => "no known trace unit has this trace ID; `info` lists those that are known",
+        GapCause::UnknownPath => {
+            "the trace counts instructions without their path; turn Q elements off"
+        }
+        GapCause::UnknownTraceId => {
+            "no known trace unit has this trace ID; `info` lists those that are known"
+        }
         GapCause::Truncated => "the recorder's buffer was full; record with a larger one",
-        GapCause::Collision => "tracing paused while the buffer was emptied; record with a larger one",
+        GapCause::Collision => {
+            "tracing paused while the buffer was emptied; record with a larger one"
+        }
         GapCause::LostRecords => "the recorder lost records; record with larger buffers",
         GapCause::MissingTrace => "the file lacks trace that it describes; copy or record it again",
         _ => "the trace could not be decoded",

@@ -211,11 +211,13 @@ impl Drop for Tree {
 }
 
 fn shim_config(config: &Config, settings: Settings) -> ocsd_shim_config {
+    // OpenCSD's other protocols give the bits of these options other meanings.
+    let is_etmv4 = matches!(config.protocol(), Protocol::Etmv4 | Protocol::Ete);
     let options = [
         (settings.elements, OCSD_SHIM_WANT_ELEMENTS),
         (settings.packets, OCSD_SHIM_WANT_PACKETS),
-        (settings.check_code, OCSD_SHIM_CHECK_CODE),
-        (settings.split_source_ranges, OCSD_SHIM_SPLIT_SOURCE_RANGES),
+        (settings.check_code && is_etmv4, OCSD_SHIM_CHECK_CODE),
+        (settings.split_source_ranges && is_etmv4, OCSD_SHIM_SPLIT_SOURCE_RANGES),
         (!settings.block_cache, OCSD_SHIM_PLAIN),
     ];
     // A configuration has the registers of one protocol; the others read as zero.

@@ -3,7 +3,7 @@
 use serde_json::json;
 use test_support::corpus;
 
-use crate::run::{Run, address, dump_of};
+use crate::run::{Run, address, dump, dump_of};
 
 #[test]
 #[cfg_attr(not(corpus), ignore = "needs OPENCSD_CORPUS")]
@@ -19,7 +19,8 @@ fn ranges_are_exactly_the_known_paths() {
             let lines = output.stdout.lines().filter(|line| line.contains(&ids));
             let seen = lines.map(|line| {
                 let span = line.split_whitespace().find(|word| word.starts_with("0x")).unwrap();
-                let [start, end] = <[_; 2]>::from(span.split_once('-').unwrap()).map(|a| address(&json!(a)));
+                let [start, end] =
+                    <[_; 2]>::from(span.split_once('-').unwrap()).map(|a| address(&json!(a)));
                 (start, end, !line.contains(" not-taken "))
             });
             let ranges = thread.ranges().into_iter();
@@ -29,10 +30,25 @@ fn ranges_are_exactly_the_known_paths() {
     }
 }
 
+/// The flow decodes with other options, and in other chunks, than a listing of elements does.
+#[test]
+#[cfg_attr(not(corpus), ignore = "needs OPENCSD_CORPUS")]
+fn snapshots_of_each_protocol_have_the_instructions_that_the_lister_counts() {
+    for name in ["TC2", "tc2-ptm-rstk-t32", "juno-uname-002", "armv8_1m_branches", "src_addr"] {
+        let listed = corpus::read(format!("snapshots-expected/{name}.txt.xz"));
+        let listed = String::from_utf8(listed).unwrap();
+        let counts = listed.split("num_i(").skip(1).map(|rest| rest.split_once(')').unwrap().0);
+        let expected: u64 = counts.map(|count| count.parse::<u64>().unwrap()).sum();
+        let run = Run::of(dump("--json").arg(corpus::path("snapshots").join(name)));
+        assert_eq!(run.objects()[0]["instructions"], expected, "{name}");
+    }
+}
+
 #[test]
 #[cfg_attr(not(corpus), ignore = "needs OPENCSD_CORPUS")]
 fn real_trace_has_the_instructions_that_the_lister_counts() {
-    let (input, symfs) = (corpus::path("juno/juno-uname.data"), corpus::path("snapshots/juno-uname-002"));
+    let (input, symfs) =
+        (corpus::path("juno/juno-uname.data"), corpus::path("snapshots/juno-uname-002"));
     let summary = Run::of(&mut dump_of("--json", input, &symfs)).objects().remove(0);
     assert_eq!(summary["cpus"], json!([{ "cpu": 3, "instructions": 31_566 }]));
 }
