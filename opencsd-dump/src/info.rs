@@ -10,6 +10,23 @@ use serde_json::{Map, Value, json};
 use crate::args::Common;
 use crate::input::{InputArg, Source};
 
+/// The options that bear on the description.
+#[derive(Clone, Copy, Default)]
+struct Style {
+    json: bool,
+    timeless: bool,
+}
+
+impl Style {
+    fn timing(self, is_timeless: bool) -> &'static str {
+        match (is_timeless, self.timeless) {
+            (true, _) => "timeless",
+            (false, true) => "with timestamps, which --timeless ignores",
+            (false, false) => "with timestamps",
+        }
+    }
+}
+
 /// A source of trace, as one line of the table.
 struct Row<'a> {
     cpu: Option<u32>,
@@ -21,17 +38,18 @@ struct Row<'a> {
 
 pub fn run(arg: &InputArg, common: &Common) -> anyhow::Result<()> {
     let source = common.source(&arg.input)?;
+    let style = Style { json: common.json, timeless: common.timeless };
     common.write(|out| {
         Ok(match &source {
-            Source::Perf(file) => perf(file, common.json, out),
-            Source::Snapshot(snapshot) => recording(snapshot, common.json, out),
-            Source::Raw(capture) => recording(&capture.recording()?, common.json, out),
+            Source::Perf(file) => perf(file, style, out),
+            Source::Snapshot(snapshot) => recording(snapshot, style, out),
+            Source::Raw(capture) => recording(&capture.recording()?, style, out),
         }?)
     })
 }
 
 /// Describes a perf.data, with or without CoreSight trace.
-fn perf(file: &PerfFile, json: bool, out: &mut dyn Write) -> io::Result<()> {
+fn perf(file: &PerfFile, style: Style, out: &mut dyn Write) -> io::Result<()> {
     let warnings = file.warnings();
     warnings.iter().for_each(|warning| log::warn!("{}", Printable(warning)));
     let trace = file.trace();
@@ -46,7 +64,7 @@ fn perf(file: &PerfFile, json: bool, out: &mut dyn Write) -> io::Result<()> {
         .collect();
     let records = file.record_counts().map(|(kind, count)| (record_name(kind), count));
 
-    if json {
+    if style.json {
         let object = json!({
             "recorder": file.recorder().to_string(),
             "recorder_version": file.recorder_version(),
@@ -62,7 +80,7 @@ fn perf(file: &PerfFile, json: bool, out: &mut dyn Write) -> io::Result<()> {
             "header_version": trace.map(Trace::header_version),
             "per_thread": trace.map(Trace::is_per_thread),
             "snapshot_mode": trace.map(Trace::is_snapshot),
-            "timeless": trace.map(Trace::is_timeless),
+            "timeless": trace.map(|trace| trace.is_timeless() || style.timeless),
             "trace_bytes": trace.map_or(0, Trace::size),
             "cpus": rows.iter().map(Row::json).collect::<Value>(),
             "warnings": warnings,
@@ -90,7 +108,7 @@ fn perf(file: &PerfFile, json: bool, out: &mut dyn Write) -> io::Result<()> {
         // Only the buffers tell the mode.
         (trace.size() > 0).then_some(buffers),
         trace.is_snapshot().then_some("snapshot"),
-        Some(timing(trace.is_timeless())),
+        Some(style.timing(trace.is_timeless())),
     ];
     field(out, "Mode", joined(mode, ", "))?;
     field(
@@ -102,7 +120,7 @@ fn perf(file: &PerfFile, json: bool, out: &mut dyn Write) -> io::Result<()> {
 }
 
 /// Describes a snapshot or a raw capture.
-fn recording(recording: &Recording, json: bool, out: &mut dyn Write) -> io::Result<()> {
+fn recording(recording: &Recording, style: Style, out: &mut dyn Write) -> io::Result<()> {
     let rows: Vec<_> = (recording.units().iter())
         .map(|unit| Row {
             cpu: unit.cpu,
@@ -112,16 +130,16 @@ fn recording(recording: &Recording, json: bool, out: &mut dyn Write) -> io::Resu
             problem: None,
         })
         .collect();
-    if json {
+    if style.json {
         let object = json!({
-            "timeless": recording.is_timeless(),
+            "timeless": recording.is_timeless() || style.timeless,
             "trace_bytes": recording.trace_size(),
             "cpus": rows.iter().map(Row::json).collect::<Value>(),
             "warnings": recording.warnings(),
         });
         return writeln!(out, "{object}");
     }
-    field(out, "Mode", timing(recording.is_timeless()))?;
+    field(out, "Mode", style.timing(recording.is_timeless()))?;
     field(out, "Trace", format!("{} bytes", recording.trace_size()))?;
     table(&rows, out)
 }
@@ -193,10 +211,6 @@ fn joined<'a>(parts: impl IntoIterator<Item = Option<&'a str>>, separator: &str)
     parts.into_iter().flatten().collect::<Vec<_>>().join(separator)
 }
 
-fn timing(is_timeless: bool) -> &'static str {
-    if is_timeless { "timeless" } else { "with timestamps" }
-}
-
 fn pmu_json(pmu: &Pmu) -> Value {
     let capabilities = pmu.capabilities().map(|(name, value)| (name.into(), value.into()));
     json!({ "name": pmu.name(), "cpus": pmu.cpus(), "capabilities": capabilities.collect::<Map<_, _>>() })
@@ -235,9 +249,10 @@ mod tests {
 
     use super::*;
 
-    fn printed(print: impl Fn(bool, &mut dyn Write) -> io::Result<()>) -> (String, Value) {
+    fn printed(print: impl Fn(Style, &mut dyn Write) -> io::Result<()>) -> (String, Value) {
         let (mut text, mut json) = (Vec::new(), Vec::new());
-        print(false, &mut text).and(print(true, &mut json)).unwrap();
+        print(Style::default(), &mut text).unwrap();
+        print(Style { json: true, ..Style::default() }, &mut json).unwrap();
         assert_eq!(json.iter().filter(|&&byte| byte == b'\n').count(), 1);
         (String::from_utf8(text).unwrap(), serde_json::from_slice(&json).unwrap())
     }
@@ -263,7 +278,7 @@ mod tests {
     fn each_cpu_has_its_protocol_architecture_id_and_registers() {
         let mut data = mixed_cpus();
         data.cpus[2].parameters[5] = 1 << 30;
-        let (text, info) = printed(|json, out| perf(&open(&data), json, out));
+        let (text, info) = printed(|style, out| perf(&open(&data), style, out));
         let expected = json!([
             [2, "ETMv4", "V8", 5],
             [3, "ETMv4", "AA64", 6],
@@ -295,7 +310,7 @@ mod tests {
             PMU_CAPS,
             Fields::new().u32(1).u32(1).string("slots").string("8").string("big"),
         );
-        let (text, info) = printed(|json, out| perf(&open(&data), json, out));
+        let (text, info) = printed(|style, out| perf(&open(&data), style, out));
         assert_eq!(
             info["pmus"],
             json!([{ "name": "big", "cpus": "4-7", "capabilities": { "slots": "8" } }])
@@ -310,9 +325,19 @@ mod tests {
     }
 
     #[test]
+    fn timeless_can_be_forced() {
+        let file = open(&PerfData::new(Unit::etmv4().timestamps(), [0]));
+        for timeless in [false, true] {
+            let (text, info) = printed(|style, out| perf(&file, Style { timeless, ..style }, out));
+            assert_eq!(info["timeless"], timeless);
+            assert_eq!(text.contains("--timeless ignores"), timeless, "{text}");
+        }
+    }
+
+    #[test]
     fn any_recording_shows_its_units() {
         let units = open(&mixed_cpus()).recording(&Finder::new()).unwrap();
-        let (text, info) = printed(|json, out| recording(&units, json, out));
+        let (text, info) = printed(|style, out| recording(&units, style, out));
         assert_eq!(columns(&info)[2], json!([4, "ETE", "AA64", 7]));
         assert_eq!((&info["timeless"], &info["trace_bytes"]), (&json!(true), &json!(32)));
         assert!(text.contains("TRCDEVARCH=0x47705a13  (CPU 4)\n"), "{text}");

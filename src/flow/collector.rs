@@ -6,7 +6,7 @@ use super::plan::Plan;
 use super::tracker::{Scope, Tracker, ViewKeys};
 use crate::decoder::{RawRange, Sink};
 use crate::recording::Thread;
-use crate::{CodeRequest, Config, Context, Element, ElementKind, Gap, GapCause, Item};
+use crate::{CodeRequest, Config, Context, Element, ElementKind, Gap, GapCause, Item, Protocol};
 
 /// For how many steps the start of a run waits for its timestamp.
 const PATIENCE: usize = 512;
@@ -246,7 +246,10 @@ impl<'a> Filling<'a> {
             ElementKind::ExceptionReturn => self.mark(Mark::ExceptionReturn),
             _ => {}
         }
-        if let Some(cycles) = cycles {
+        // In ETMv4 and ETE, the next count includes the cycles that a timestamp reports.
+        let is_interim = matches!(kind, ElementKind::Timestamp { .. })
+            && matches!(self.config.protocol(), Protocol::Etmv4 | Protocol::Ete);
+        if let Some(cycles) = cycles.filter(|_| !is_interim) {
             self.mark_last_step(Mark::Cycles(cycles));
         }
     }

@@ -110,7 +110,7 @@ fn timestamps_place_a_change_inside_one_run() {
 }
 
 /// A path through `app` from its entry point to a system call.
-fn up_to_a_call(rig: &mut Rig, app: &App) -> Vec<Step> {
+pub fn up_to_a_call(rig: &mut Rig, app: &App) -> Vec<Step> {
     let walk = Walk { interrupt_one_in: Some(8), ..Walk::new(2000) };
     let mut path = walk.through(&app.program, &mut rig.rng);
     path.truncate(path.iter().rposition(|step| step.instructions > 1).unwrap() + 1);

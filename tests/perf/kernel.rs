@@ -3,10 +3,12 @@
 use opencsd::GapCause;
 use opencsd::flow::Options;
 use opencsd::perf::PerfFile;
+use test_support::opcodes::a64::{ERET, NOP, RET};
 use test_support::opcodes::words;
 use test_support::perf::Fields;
 use test_support::{Elf, Exit, Isa, Program, Rng, Step, Unit, Walk};
 
+use crate::address_spaces::up_to_a_call;
 use crate::rig::*;
 use crate::simpleperf;
 
@@ -14,9 +16,6 @@ const LINKED: u64 = 0xffff_8000_0800_0000;
 const LOADED: u64 = LINKED + 0x1234_0000;
 /// Below the kernel, where perf would look for user code.
 const MODULE: u64 = 0xffff_8000_0100_0000;
-
-const NOP: u32 = 0xd503_201f;
-const RET: u32 = 0xd65f_03c0;
 
 /// Code that runs anywhere, as it was loaded at `base`.
 fn kernel_at(base: u64) -> Program {
@@ -236,4 +235,15 @@ fn a_text_poke_supplies_a_trampoline() {
     );
     run_function(&mut rig, MODULE, 1);
     rig.assert_exact();
+}
+
+#[test]
+fn an_exec_inside_a_run_is_found_with_the_kernel_traced() {
+    let mut rig = Rig::new(Unit::etmv4().context_id(), [0]);
+    with_vmlinux(&mut rig, &words(&[NOP, ERET]));
+    rig.perf.kernel_mmap(LOADED, 0x1000, LOADED, "[kernel.kallsyms]_text");
+    let mut path = up_to_a_call(&mut rig, &APP);
+    path.push(Step { level: 1, ..Step::a64(LOADED, 2, Exit::Eret) });
+    path.extend(rig.walk(&OTHER));
+    rig.exec(&OTHER).run_path(&path).assert_exact();
 }

@@ -2,6 +2,7 @@
 
 use opencsd::perf::{Cpu, Error};
 use opencsd::{Architecture, Config, GapCause, Protocol, Register};
+use test_support::opcodes::a64::{NOP, RET, RETAA};
 use test_support::opcodes::words;
 use test_support::perf::{Fields, PerfData, feature, kind};
 use test_support::{Elf, Exit, Isa, Step, Unit};
@@ -77,9 +78,6 @@ fn longer_and_shorter_blocks_are_read() {
 
 #[test]
 fn the_architecture_is_chosen_for_each_cpu() {
-    const NOP: u32 = 0xd503_201f;
-    const RET: u32 = 0xd65f_03c0;
-    const RETAA: u32 = 0xd65f_0bff;
     let units =
         [timed().minor_version(3), timed().minor_version(4), Unit::ete().timestamps().context_id()];
     let units: Vec<_> = (0..).zip(units).map(|(cpu, unit)| (cpu, unit.legacy_id(cpu))).collect();

@@ -1,7 +1,11 @@
 //! Which thread ran.
 
+use test_support::etmv4::{Context, Packets};
+use test_support::opcodes::{a64, words};
 use test_support::perf::{PerfData, kind, sample_type};
-use test_support::{Encoder, Isa, Program, Rng, Scene, Sink, Step, Thread, Unit, frames, ranges};
+use test_support::{
+    Elf, Encoder, Exit, Isa, Program, Rng, Scene, Sink, Step, Thread, Unit, frames, ranges,
+};
 
 use crate::rig::*;
 
@@ -89,20 +93,12 @@ fn a_context_that_changes_inside_a_run_changes_the_thread() {
 #[test]
 fn the_vmid_outweighs_the_context_id() {
     let mut rig = Rig::new(Unit::etmv4().context_id().vmid(), [0]);
-    let path = [test_support::Step::a64(BASE, 1, test_support::Exit::Return)];
-    rig.folder.install(
-        "/bin/app",
-        test_support::Elf::executable(BASE, &test_support::opcodes::words(&[0xd65f_03c0])).bytes(),
-    );
-    rig.packets_of(&path);
-    let context = test_support::etmv4::Context::el(0).context_id(999).vmid(PID);
-    let packets = test_support::etmv4::Packets::new()
-        .sync()
-        .trace_info()
-        .trace_on()
-        .address_context(BASE, context)
-        .atom(true)
-        .finish();
+    rig.folder.install("/bin/app", Elf::executable(BASE, &words(&[a64::RET])).bytes());
+    rig.packets_of(&[Step::a64(BASE, 1, Exit::Return)]);
+    let context = Context::el(0).context_id(999).vmid(PID);
+    let mut packets = Packets::new();
+    packets.sync().trace_info().trace_on().address_context(BASE, context).atom(true);
+    let packets = packets.finish();
     rig.perf.trace(&frames::format(&[(0x10, packets)]), 0);
     rig.assert_exact();
 }

@@ -1,8 +1,10 @@
 //! Whether trace has time, and which.
 
-use opencsd::flow::Options;
-use test_support::perf::{TimeConv, sample_type};
-use test_support::{Unit, frames};
+use opencsd::flow::{Event, Options};
+use test_support::etmv4::{Context, Packets};
+use test_support::opcodes::{a64, words};
+use test_support::perf::{TimeConv, aux, sample_type};
+use test_support::{Elf, Unit, frames};
 
 use crate::rig::*;
 
@@ -130,4 +132,93 @@ fn runs_without_any_timestamp_are_kept_in_timed_trace() {
     }
     rig.assert_exact();
     assert!(rig.decode().times.iter().flatten().is_sorted());
+}
+
+#[test]
+fn timestamps_of_any_counter_order_the_cpus_of_a_thread() {
+    let mut rig = Rig::new(timed(), [0, 1]);
+    rig.perf.time_conv = None;
+    let mut packets = [Vec::new(), Vec::new()];
+    for turn in 0..6 {
+        packets[turn % 2].extend(rig.on(turn as u32 % 2).packets(&APP));
+    }
+    rig.perf.at(8_000_000).cpu(1).trace(&packets[1], aux::RAW);
+    rig.perf.at(9_000_000).cpu(0).trace(&packets[0], aux::RAW);
+    let decoded = rig.decode();
+    assert_eq!(decoded.ranges, rig.expected);
+    // All that ran before the end of CPU 1's trace had run when that was saved.
+    assert!(decoded.times.iter().all(|&time| time == Some(8_000_000)));
+}
+
+#[test]
+fn without_timestamps_a_shared_sink_orders_the_cpus_of_a_thread() {
+    for (unit, timeless) in [(Unit::etmv4().context_id(), false), (timed(), true)] {
+        let mut rig = Rig::new(unit, 0..3);
+        let turns = [2, 0, 1, 0, 2, 1].map(|cpu| (rig.on(cpu).legacy_id(), rig.packets(&APP)));
+        rig.perf.cpu(0).trace(&frames::format(&turns), 0);
+        let decoded = Decoded::new(&rig.file(), &rig.finder, &Options::new().timeless(timeless));
+        assert_eq!(decoded.ranges, rig.expected);
+    }
+}
+
+/// A range's time, whether that is estimated, its timestamp and its cycles.
+type Dating = (Option<u64>, bool, Option<u64>, Option<u32>);
+
+/// Records a loop that runs twice before each of `timestamps`, and is saved at 9 ms.
+fn dated_loop(timestamps: &[u64], time_conv: Option<TimeConv>) -> Vec<Dating> {
+    let mut rig = Rig::new(timed().cycle_counts(), [0]);
+    rig.perf.time_conv = time_conv;
+    rig.folder.install("/bin/app", Elf::executable(BASE, &words(&[a64::b(0)])).bytes());
+    let mut packets = Packets::new();
+    packets.sync().trace_info_counting(4).trace_on();
+    packets.address_context(BASE, Context::el(0).context_id(PID));
+    for &timestamp in timestamps {
+        packets.atom(true).cycle_count(3).atom(true).timestamp_cycles(timestamp, 2);
+    }
+    rig.perf.at(9_000_000).trace(&packets.finish(), aux::RAW);
+    let recording = rig.file().recording(&rig.finder).unwrap();
+    let dating = |event| match event {
+        Ok(Event::Range(range)) => {
+            let origin = range.origin();
+            Some((origin.time, origin.time_is_estimated, origin.timestamp, range.cycles()))
+        }
+        _ => None,
+    };
+    recording.flow(&Options::new()).filter_map(dating).collect()
+}
+
+const TWICE: Option<TimeConv> = Some(TimeConv { shift: 0, mult: 2, zero: 2_000_000, short: None });
+
+#[test]
+fn only_the_range_before_a_timestamp_has_a_time_that_is_not_estimated() {
+    let expected = [
+        (Some(2_000_200), true, Some(100), Some(7)),
+        (Some(2_000_200), false, Some(100), None),
+        (Some(2_000_200), true, Some(100), Some(7)),
+        (Some(2_000_600), false, Some(300), None),
+    ];
+    assert_eq!(dated_loop(&[100, 300], TWICE), expected);
+}
+
+#[test]
+fn timestamps_that_are_not_converted_come_out_raw_with_the_cycles() {
+    let saved = Some(9_000_000);
+    let expected = [
+        (saved, true, Some(100), Some(7)),
+        (saved, true, Some(100), None),
+        (saved, true, Some(100), Some(7)),
+        (saved, true, Some(300), None),
+    ];
+    assert_eq!(dated_loop(&[100, 300], None), expected);
+}
+
+#[test]
+fn timestamps_that_cannot_be_right_leave_time_in_order_and_before_the_saving() {
+    let wrong: [&[u64]; 4] =
+        [&[0, 0, 0], &[500, 100, 600], &[100, 1 << 40, 300], &[100, 1 << 40, 1 << 41]];
+    for timestamps in wrong {
+        let times: Vec<_> = dated_loop(timestamps, TWICE).iter().map(|dating| dating.0).collect();
+        assert!(times.len() == 6 && times.is_sorted(), "{timestamps:?}: {times:?}");
+        assert!(times[0].is_some() && times[5] <= Some(9_000_000), "{timestamps:?}: {times:?}");
+    }
 }
