@@ -10,7 +10,7 @@ use clap::{Arg, ArgMatches, Args, FromArgMatches};
 
 use crate::input::InputArg;
 use crate::raw::RawArgs;
-use crate::{items, path, summary, values};
+use crate::{items, path, snapshot, summary, values};
 
 const AFTER_HELP: &str = "\
 Exit status: 0 if something was produced, 1 if nothing but gaps could be (with --strict: if \
@@ -33,6 +33,8 @@ pub enum Command {
     Ranges(path::Args),
     /// Each taken branch and exception, one a line
     Branches(path::Args),
+    /// Write a fragment of the trace and its code to -o DIR, as a snapshot for trc_pkt_lister
+    Snapshot(snapshot::Args),
     /// Write the man pages, and completions for bash, fish and zsh
     Generate(crate::generate::Args),
 }

@@ -12,6 +12,7 @@ mod output;
 mod path;
 mod places;
 mod raw;
+mod snapshot;
 mod summary;
 mod values;
 mod verdict;
@@ -45,6 +46,7 @@ fn run(command: &Command, common: &Common) -> anyhow::Result<()> {
         Command::Elements(args) => items::elements(args, common),
         Command::Ranges(args) => path::ranges(args, common),
         Command::Branches(args) => path::branches(args, common),
+        Command::Snapshot(args) => snapshot::run(args, common),
     }
 }
 

@@ -4,10 +4,12 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::{fs, iter};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use opencsd::raw::Capture;
-use opencsd::{Framing, Printable, Protocol, Register};
+use opencsd::{ConfigError, Framing, Printable, Protocol, Register};
+
+use crate::args::WrongUsage;
 
 /// A choice's value, its name, its other spellings and its help.
 type Choice<T> = (T, &'static str, &'static [&'static str], &'static str);
@@ -39,7 +41,7 @@ pub struct RawArgs {
     #[arg(long, value_name = "NAME", requires = "protocol", value_parser = core)]
     core: Option<String>,
 
-    /// A register of the trace unit, such as TRCCONFIGR=0x1001; `info` shows the defaults
+    /// A register of the trace unit, such as TRCCONFIGR=0x801; `info` shows the defaults
     #[arg(long, value_name = "NAME=VALUE", requires = "protocol", value_delimiter = ',')]
     #[arg(value_parser = register)]
     reg: Vec<(Option<Register>, u32)>,
@@ -73,8 +75,14 @@ impl RawArgs {
             capture = capture.trace_id(trace_id);
         }
         for &(register, value) in &self.reg {
-            if let Some(register) = register {
-                capture = capture.register(register, value);
+            match register {
+                // ETMv4 has this one too, though only ETE's decoder needs it.
+                Some(Register::Trcdevarch) if protocol == Protocol::Etmv4 => {}
+                Some(register) if !protocol.registers().contains(&register) => {
+                    bail!(WrongUsage(ConfigError::ForeignRegister(protocol, register).to_string()));
+                }
+                Some(register) => capture = capture.register(register, value),
+                None => {}
             }
         }
         for path in &self.elf {

@@ -68,7 +68,7 @@ impl Verdict<'_> {
 impl Input<'_> {
     /// Why a raw capture decodes to nothing.
     pub fn diagnosis(&self) -> Option<String> {
-        self.capture.as_ref()?.diagnose()
+        opencsd::reports::diagnose(self.capture.as_ref()?)
     }
 
     pub fn why_no_trace(&self) -> &'static str {

@@ -11,14 +11,13 @@
 //! ```
 
 mod cores;
-mod diagnosis;
 mod survey;
 
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
 pub(crate) use cores::Core;
-pub(crate) use survey::{Survey, apparent_framing};
+pub(crate) use survey::{LISTED, Survey, apparent_framing, list_sources};
 
 use crate::binaries::{Binary, FileBytes, Finder, Mapping};
 use crate::recording::{Builder, Fragment, Owner};
@@ -38,12 +37,12 @@ pub enum Error {
         error: io::Error,
     },
     /// A file cannot supply code in the way that was asked for.
-    #[error("{}: {}", Printable(path.display()), Printable(problem))]
+    #[error("{}", Printable(problem))]
     #[non_exhaustive]
     Code {
         /// The file.
         path: PathBuf,
-        /// What is wrong with it.
+        /// What is wrong with it, in words that name it.
         problem: String,
     },
     /// A name is that of no known core or architecture.
@@ -129,8 +128,9 @@ impl Capture {
         let binary = Binary::open(path, &Finder::new());
         let segments = Mapping::segments(&binary, 0);
         if binary.problem().is_some() || segments.is_empty() {
-            let no_code = "this is no linked ELF file; give plain bytes with --image FILE@ADDRESS";
-            let problem = binary.problem().map_or(no_code.to_owned(), ToString::to_string);
+            let advice = "give plain bytes with --image FILE@ADDRESS";
+            let no_code = format!("{} is no linked ELF file; {advice}", path.display());
+            let problem = binary.problem().map_or(no_code, ToString::to_string);
             return Err(Error::Code { path: path.to_owned(), problem });
         }
         self.code.extend(segments);
@@ -141,31 +141,51 @@ impl Capture {
     pub fn image(mut self, path: impl AsRef<Path>, address: u64) -> Result<Self, Error> {
         let path = path.as_ref();
         let bytes = read(path)?;
-        // Taken for code, these would decode to a wrong path.
-        let problem = match &*bytes {
-            [0x7f, b'E', b'L', b'F', ..] if path.extension().is_none_or(|e| e != "bin") => {
-                "this is an ELF file; give it with --elf, or call it .bin if it is a dump of memory"
-            }
-            [b':', digits @ ..] | [b'S', digits @ ..] if is_hex_record(digits) => {
-                "this is a text image; convert it with `objcopy -O binary`"
-            }
-            _ => {
-                self.code.push(Mapping::bytes(&path.to_string_lossy(), address, bytes));
-                return Ok(self);
-            }
-        };
-        Err(Error::Code { path: path.to_owned(), problem: problem.to_owned() })
+        if is_text_image(&bytes) {
+            let problem =
+                format!("{} is a text image; convert it with `objcopy -O binary`", path.display());
+            return Err(Error::Code { path: path.to_owned(), problem });
+        }
+        // A dump of a program that was loaded starts like its file, so this may be as intended.
+        if bytes.starts_with(b"\x7fELF") {
+            let path = Printable(path.display());
+            log::warn!("{path} is taken for plain bytes; if it is a whole ELF file, use --elf");
+        }
+        self.code.push(Mapping::bytes(&path.to_string_lossy(), address, bytes));
+        Ok(self)
     }
 
     /// Makes a recording with one unit, on CPU 0 if it traces instructions.
     pub fn recording(&self) -> Result<Recording, Error> {
-        let config = self.config()?;
-        let mut recording = Builder::default();
-        recording.timing.timed = config.has_timestamps();
+        let mut recording = self.builder()?;
         // Misread frames can still decode to something, so this cannot wait for an empty result.
         if let Some(advice) = self.framing_advice() {
             recording.warn(advice);
         }
+        if self.may_be_a_microcontroller() {
+            let advice = "the core is taken for an A-profile one; for a Cortex-M, give --core";
+            recording.warn(advice.to_owned());
+        }
+        Ok(recording.finish())
+    }
+
+    pub(crate) fn framing_advice(&self) -> Option<String> {
+        survey::framing_advice(self.framing, &self.trace)
+    }
+
+    /// Whether no core was named, and the code is a 32-bit ELF file's.
+    fn may_be_a_microcontroller(&self) -> bool {
+        let mut binaries = self.code.iter().map(Mapping::binary);
+        self.core.is_none()
+            && matches!(self.protocol, Protocol::Etmv3 | Protocol::Etmv4)
+            && binaries.any(|binary| !binary.segments().is_empty() && !binary.is_aarch64())
+    }
+
+    /// The recording's one unit and one fragment, and its code.
+    pub(crate) fn builder(&self) -> Result<Builder, Error> {
+        let config = self.config()?;
+        let mut recording = Builder::default();
+        recording.timing.timed = config.has_timestamps();
         let cpu = self.protocol.traces_instructions().then_some(0);
         let unit = recording.unit(self.protocol.name().to_owned(), cpu, config);
         for mapping in &self.code {
@@ -173,7 +193,7 @@ impl Capture {
         }
         let fragment = Fragment::new(self.trace.clone(), self.framing, [unit].into());
         recording.fragment(Fragment { cpu, ..fragment });
-        Ok(recording.finish())
+        Ok(recording)
     }
 
     fn config(&self) -> Result<Config, Error> {
@@ -203,7 +223,7 @@ impl Capture {
             [] => Ok(1),
             [(only, _)] => Ok(only),
             _ => Err(Error::AmbiguousTraceId(self.framing_advice().unwrap_or_else(|| {
-                format!("the frames hold {}; choose one with --trace-id", diagnosis::list(&sources))
+                format!("the frames hold {}; choose one with --trace-id", list_sources(&sources))
             }))),
         }
     }
@@ -219,7 +239,7 @@ fn read(path: &Path) -> Result<FileBytes, Error> {
     FileBytes::open(path).map_err(|error| Error::Io { path: path.to_owned(), error })
 }
 
-/// Whether the digits of an Intel HEX or Motorola S-record line follow.
-fn is_hex_record(bytes: &[u8]) -> bool {
-    bytes.get(..9).is_some_and(|digits| digits.iter().all(u8::is_ascii_hexdigit))
+/// Whether a file starts as Intel HEX or Motorola S-records do.
+fn is_text_image(bytes: &[u8]) -> bool {
+    matches!(bytes.get(..10), Some([b':' | b'S', digits @ ..]) if digits.iter().all(u8::is_ascii_hexdigit))
 }

@@ -2,6 +2,8 @@
 
 use crate::{Deformatter, Deframed, Framing};
 
+/// How many trace IDs or images a message lists.
+pub(crate) const LISTED: usize = 8;
 /// Enough to hold many frames and syncs, and quick to look through.
 const SAMPLE: usize = 1 << 18;
 const FRAME: usize = 16;
@@ -40,6 +42,43 @@ impl Survey {
         let (sources, total) = (self.sources(), self.bytes.iter().sum::<u64>());
         let slight = sources.iter().filter(|&&(_, bytes)| bytes < FRAME as u64).count();
         total >= FRAME as u64 && slight <= 2 && self.losses <= 1 + total / 1024
+    }
+}
+
+/// What to say if the bytes do not look like the framing that was given.
+pub(super) fn framing_advice(framing: Framing, trace: &[u8]) -> Option<String> {
+    let apparent = apparent_framing(trace);
+    if apparent == framing || trace.iter().all(|&byte| byte == 0) {
+        return None;
+    }
+    let (look, option) = match apparent {
+        Framing::Raw if is_too_slight(framing, trace) => return None,
+        Framing::Raw => return Some("the data does not look formatted; try --framing raw".into()),
+        // A short DSTREAM capture can pass for a plain port.
+        Framing::Tpiu if framing == Framing::Dstream && trace.len() < 2048 => return None,
+        Framing::Aligned => ("frames from a trace buffer", "aligned"),
+        Framing::Tpiu => ("frames from a trace port", "tpiu"),
+        Framing::Dstream => ("a DSTREAM capture", "dstream"),
+    };
+    let sources = list_sources(&Survey::new(apparent, trace).sources());
+    Some(format!("the data looks formatted, as {look} with {sources}; try --framing {option}"))
+}
+
+/// Whether the bytes may be frames that hold too little to be recognised: they lose nothing, and
+/// have one source at most.
+fn is_too_slight(framing: Framing, trace: &[u8]) -> bool {
+    let survey = Survey::new(framing, trace);
+    survey.losses == 0 && survey.sources().len() <= 1
+}
+
+/// Names trace IDs with their sizes.
+pub(crate) fn list_sources(sources: &[(u8, u64)]) -> String {
+    let named = sources.iter().take(LISTED).map(|(id, bytes)| format!("{id:#x} ({bytes} bytes)"));
+    let named = named.collect::<Vec<_>>().join(", ");
+    match sources.len() {
+        1 => format!("trace ID {named}"),
+        0..=LISTED => format!("trace IDs {named}"),
+        count => format!("trace IDs {named} and {} more", count - LISTED),
     }
 }
 

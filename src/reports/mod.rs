@@ -13,8 +13,16 @@
 //! ```
 
 mod counts;
+#[cfg(feature = "snapshot")]
+mod diagnosis;
+#[cfg(feature = "snapshot")]
+mod export;
 mod losses;
 mod summary;
 
+#[cfg(feature = "snapshot")]
+pub use diagnosis::diagnose;
+#[cfg(feature = "snapshot")]
+pub use export::{ExportError, write_snapshot};
 pub use losses::{Loss, Losses};
 pub use summary::{Summary, ThreadTotal};

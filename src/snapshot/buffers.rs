@@ -66,7 +66,7 @@ impl<'a> Metadata<'a> {
         cores
     }
 
-    /// The buffers, in the order of their list.
+    /// The buffers, in the order of their sections, which is how other readers count them.
     pub(super) fn buffers(
         &self,
         directory: &mut Directory,
@@ -76,13 +76,15 @@ impl<'a> Metadata<'a> {
         let list = ini.require(ini.section("trace_buffers")?, "buffers")?;
         let mut sections: HashMap<_, _> =
             ini.sections.iter().map(|section| (section.name.to_lowercase(), section)).collect();
+        let listed = list.items().map(|id| {
+            let problem = || format!("there is no [{id}] section, or it is listed twice");
+            sections.remove(&id.to_lowercase()).ok_or_else(|| ini.error(list.line, problem()))
+        });
+        let mut listed = listed.collect::<Result<Vec<_>, _>>()?;
+        listed.sort_by_key(|section| section.line);
         let mut buffers = Vec::new();
         let mut by_name = HashMap::new();
-        for id in list.items() {
-            let Some(section) = sections.remove(&id.to_lowercase()) else {
-                let problem = format!("there is no [{id}] section, or it is listed twice");
-                return Err(ini.error(list.line, problem));
-            };
+        for section in listed {
             let buffer = self.buffer(section, directory, recording)?;
             if by_name.insert(buffer.name.to_lowercase(), buffers.len()).is_some() {
                 let problem = format!("two buffers are called `{}`", buffer.name);

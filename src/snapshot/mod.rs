@@ -14,9 +14,9 @@ use std::io;
 use std::path::PathBuf;
 
 pub use read::{is_snapshot, open};
-pub use write::write;
+pub(crate) use write::write;
 
-use crate::{DecodeError, Printable};
+use crate::Printable;
 
 /// The file that makes a directory a snapshot.
 const INDEX: &str = "snapshot.ini";
@@ -45,10 +45,4 @@ pub enum Error {
         /// What is wrong.
         problem: String,
     },
-    /// The recording has no such fragment to write, or the fragment holds no trace.
-    #[error("fragment {0} holds no trace")]
-    NoTrace(usize),
-    /// The fragment to write could not be decoded.
-    #[error(transparent)]
-    Decode(#[from] DecodeError),
 }

@@ -27,7 +27,7 @@ pub fn is_snapshot(path: impl AsRef<Path>) -> bool {
 
 /// Reads the snapshot in a directory. `path` may also be its `snapshot.ini`.
 ///
-/// Each buffer becomes a fragment of trace, in the order in which they are listed. A dump that is
+/// Each buffer becomes a fragment of trace, in the order of their sections. A dump that is
 /// missing, or a source that cannot be decoded beside others that can, is one of the recording's
 /// [warnings](Recording::warnings).
 pub fn open(path: impl AsRef<Path>) -> Result<Recording, Error> {

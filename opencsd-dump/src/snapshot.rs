@@ -1,0 +1,55 @@
+//! `snapshot`: a fragment of a recording, in the form that OpenCSD's own tools read.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::{Context, bail};
+use opencsd::reports::write_snapshot;
+use opencsd::{ElementKind, Item, Printable};
+use serde_json::json;
+
+use crate::args::{Common, WrongUsage};
+use crate::input::{Input, InputArg};
+
+#[derive(clap::Args, Debug)]
+pub struct Args {
+    #[command(flatten)]
+    input: InputArg,
+
+    /// The fragment of trace, as `packets` and `elements` number them [default: the first in
+    /// which code ran that passes the filters]
+    #[arg(long, value_name = "N")]
+    fragment: Option<usize>,
+}
+
+pub fn run(args: &Args, common: &Common) -> anyhow::Result<()> {
+    let Some(directory) = common.output.as_deref().filter(|&path| path != Path::new("-")) else {
+        bail!(WrongUsage("name a new or empty directory for the snapshot with -o DIR".into()));
+    };
+    let input = common.open(&args.input.input)?;
+    let fragment = args.fragment.map_or_else(|| first_fragment(&input), Ok)?;
+    write_snapshot(&input.recording, fragment, directory)?;
+
+    let directory = directory.to_string_lossy();
+    let mut out = io::stdout();
+    if common.json {
+        writeln!(out, "{}", json!({ "fragment": fragment, "directory": directory }))?;
+    } else {
+        writeln!(out, "wrote fragment {fragment} to {}", Printable(directory))?;
+    }
+    Ok(())
+}
+
+/// The first fragment in which code ran, or else the first with any trace.
+fn first_fragment(input: &Input) -> anyhow::Result<usize> {
+    let mut first = None;
+    for listed in input.recording.items(&input.options()) {
+        let listed = listed?;
+        let Item::Element(element) = listed.item else { continue };
+        if matches!(element.kind, ElementKind::Range(_) | ElementKind::Unreadable { .. }) {
+            return Ok(listed.fragment);
+        }
+        first.get_or_insert(listed.fragment);
+    }
+    first.with_context(|| format!("there is no trace to write: {}", input.why_no_trace()))
+}

@@ -1,0 +1,172 @@
+//! Writes a fragment of a recording as a snapshot.
+
+use std::collections::{BTreeMap, HashSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::ControlFlow;
+use std::path::Path;
+
+use crate::binaries::Mapping;
+use crate::flow::{Event, Options};
+use crate::raw::Survey;
+use crate::recording::Fragment;
+use crate::{DecodeError, Framing, GapCause, Recording, Unit, snapshot};
+
+/// Code is copied in pieces of this size, so a snapshot gives away little more than what ran.
+const PAGE: u64 = 4096;
+
+/// Why a snapshot could not be written.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ExportError {
+    /// The recording has no such fragment, or the fragment holds no trace.
+    #[error("fragment {0} holds no trace")]
+    NoTrace(usize),
+    /// The fragment could not be decoded.
+    #[error(transparent)]
+    Decode(#[from] DecodeError),
+    /// The files could not be written, or not be read back.
+    #[error(transparent)]
+    Snapshot(#[from] snapshot::Error),
+}
+
+/// Writes one fragment of a recording, with the code that ran in it, as a snapshot in a directory
+/// that is new or empty. Fragments count as [`Listed::fragment`](crate::flow::Listed) does.
+///
+/// A snapshot has one address space. If the fragment ran different code at the same address, the
+/// first is written, and a warning is logged. So is one if some of the code cannot be read.
+pub fn write_snapshot(
+    recording: &Recording,
+    fragment: usize,
+    directory: impl AsRef<Path>,
+) -> Result<(), ExportError> {
+    let directory = directory.as_ref();
+    let trace = recording.0.fragments.get(fragment).ok_or(ExportError::NoTrace(fragment))?;
+    let units = units_in(recording, trace);
+    if units.is_empty() {
+        return Err(ExportError::NoTrace(fragment));
+    }
+    let mut code = Code::default();
+    let original =
+        follow(recording, fragment, |mapping, start, end| code.add(mapping, start, end))?;
+    snapshot::write(directory, trace, &units, &code.runs())?;
+
+    if let Some(address) = original.unreadable {
+        log::warn!("the snapshot lacks code that ran but could not be read, first at {address:#x}");
+    }
+    if follow(&snapshot::open(directory)?, 0, |_, _, _| {})?.checksum != original.checksum {
+        log::warn!(
+            "the snapshot decodes to another path than fragment {fragment} does, because the \
+             fragment ran different code at the same addresses"
+        );
+    }
+    Ok(())
+}
+
+/// The units that have bytes in a fragment.
+fn units_in<'r>(recording: &'r Recording, fragment: &Fragment) -> Vec<&'r Unit> {
+    let sources = Survey::new(fragment.framing, &fragment.bytes).sources();
+    let has_bytes = |unit: &&Unit| {
+        sources
+            .iter()
+            .any(|&(id, _)| fragment.framing == Framing::Raw || id == unit.config.trace_id())
+    };
+    fragment.units.iter().map(|&unit| &recording.units()[unit]).filter(has_bytes).collect()
+}
+
+/// What a fragment decodes to.
+#[derive(Default)]
+struct Outcome {
+    /// Of the ranges, in whatever order the units' ranges interleave.
+    checksum: u64,
+    /// The first address that had no code.
+    unreadable: Option<u64>,
+}
+
+/// Decodes a fragment, and tells `ran` of the code that it reads.
+fn follow<'r>(
+    recording: &'r Recording,
+    fragment: usize,
+    mut ran: impl FnMut(&'r Mapping, u64, u64),
+) -> Result<Outcome, DecodeError> {
+    let mut options = Options::new();
+    options.fragment = Some(fragment);
+    let mut outcome = Outcome::default();
+    let _ = recording.flow(&options).visit(|event| {
+        let (mapping, start, end) = match event {
+            Event::Range(range) => {
+                let mut hasher = DefaultHasher::new();
+                (range.start(), range.end(), range.taken()).hash(&mut hasher);
+                outcome.checksum = outcome.checksum.wrapping_add(hasher.finish());
+                (range.mapping(), range.start(), range.end())
+            }
+            Event::Gap(gap) => {
+                if gap.cause() == GapCause::UnreadableCode {
+                    outcome.unreadable = outcome.unreadable.or(gap.address());
+                }
+                // The decoder read some way on from here before it gave up.
+                let address = gap.address().unwrap_or(0);
+                (gap.mapping(), address, address.saturating_add(PAGE))
+            }
+            Event::Branch(_) => (None, 0, 0),
+        };
+        if let Some(mapping) = mapping {
+            ran(mapping, start, end);
+        }
+        ControlFlow::<()>::Continue(())
+    })?;
+    Ok(outcome)
+}
+
+/// The pages of code that ran.
+#[derive(Default)]
+struct Code<'r> {
+    /// Pairs of a mapping's ID and a page.
+    seen: HashSet<(u32, u64)>,
+    /// Parts of pages by their addresses, none of which overlap.
+    pieces: BTreeMap<u64, &'r [u8]>,
+}
+
+impl<'r> Code<'r> {
+    fn add(&mut self, mapping: &'r Mapping, start: u64, end: u64) {
+        // OpenCSD reads four bytes even of a two-byte instruction.
+        let last = end.saturating_add(1).min(mapping.end());
+        for page in start / PAGE..=last / PAGE {
+            if self.seen.insert((mapping.id, page)) {
+                let address = (page * PAGE).max(mapping.start());
+                let bytes = mapping.code(address);
+                let length = bytes.len().min((PAGE - address % PAGE) as usize);
+                self.fill(address, &bytes[..length]);
+            }
+        }
+    }
+
+    /// Adds those of `bytes` that no earlier piece covers.
+    fn fill(&mut self, address: u64, bytes: &'r [u8]) {
+        let end = address.saturating_add(bytes.len() as u64);
+        let taken = self.pieces.range(address / PAGE * PAGE..end);
+        let taken: Vec<_> = taken.map(|(&at, piece)| (at, at + piece.len() as u64)).collect();
+        let mut free = address;
+        for (piece_start, piece_end) in taken.into_iter().chain([(end, end)]) {
+            if free < piece_start {
+                let hole = (free - address) as usize..(piece_start - address) as usize;
+                self.pieces.insert(free, &bytes[hole]);
+            }
+            free = free.max(piece_end);
+        }
+    }
+
+    /// The pieces, with neighbours joined.
+    fn runs(&self) -> Vec<(u64, Vec<u8>)> {
+        let mut runs: Vec<(u64, Vec<u8>)> = Vec::new();
+        for (&address, &piece) in &self.pieces {
+            match runs.last_mut() {
+                Some((start, run)) if *start + run.len() as u64 == address => run.extend(piece),
+                _ => runs.push((address, piece.to_vec())),
+            }
+        }
+        // OpenCSD refuses a dump of an odd size.
+        runs.iter_mut().for_each(|(_, run)| run.truncate(run.len() & !1));
+        runs.retain(|(_, run)| !run.is_empty());
+        runs
+    }
+}
