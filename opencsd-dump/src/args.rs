@@ -3,10 +3,12 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Args, FromArgMatches};
+use opencsd::binaries::Finder;
 
 use crate::input::InputArg;
 use crate::raw::RawArgs;
@@ -35,6 +37,10 @@ pub enum Command {
     Branches(path::Args),
     /// Write a fragment of the trace and its code to -o DIR, as a snapshot for trc_pkt_lister
     Snapshot(snapshot::Args),
+    /// Exact counts of ranges and branches, for a compiler or BOLT, from one or more inputs
+    Profile(crate::profile::Args),
+    /// Call stacks: a tree, folded stacks, a flame graph or a timeline
+    Calls(crate::calls::Args),
     /// Write the man pages, and completions for bash, fish and zsh
     Generate(crate::generate::Args),
 }
@@ -79,6 +85,10 @@ pub struct Common {
 
     #[command(flatten)]
     pub raw: RawArgs,
+
+    /// Shared by all inputs, so that each `--symdir` is indexed once.
+    #[arg(skip)]
+    pub finder: OnceLock<Finder>,
 }
 
 #[derive(clap::Args, Debug)]

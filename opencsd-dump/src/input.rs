@@ -38,10 +38,17 @@ pub struct Input<'a> {
     /// The capture that it was made from, which can say why nothing decodes.
     pub capture: Option<Capture>,
     pub common: &'a Common,
+    /// Its share of `--jobs`, and whether the progress bar is its own.
+    pub jobs: usize,
+    pub shows_progress: bool,
 }
 
 impl Common {
     pub fn finder(&self) -> Finder {
+        self.finder.get_or_init(|| self.new_finder()).clone()
+    }
+
+    fn new_finder(&self) -> Finder {
         let places = &self.places;
         let finder = places.symfs.iter().fold(Finder::new(), Finder::symfs);
         let finder = places.buildid_dir.iter().fold(finder, Finder::buildid_dir);
@@ -75,14 +82,15 @@ impl Common {
         if self.filters.time.is_some() && recording.is_timeless() {
             bail!("--time needs trace with timestamps; record with -e cs_etm/timestamp/");
         }
-        Ok(Input { recording, capture, common: self })
+        let shows_progress = io::stderr().is_terminal();
+        Ok(Input { recording, capture, common: self, jobs: self.jobs, shows_progress })
     }
 }
 
 impl Input<'_> {
     pub fn options(&self) -> Options {
-        let Common { jobs, timeless, check_code, filters, .. } = self.common;
-        let options = Options::new().jobs(*jobs).timeless(*timeless).check_code(*check_code);
+        let Common { timeless, check_code, filters, .. } = self.common;
+        let options = Options::new().jobs(self.jobs).timeless(*timeless).check_code(*check_code);
         // A span may be vast, so it stands for its first CPU and those of the recording.
         let recorded = self.recording.units().iter().filter_map(|unit| unit.cpu);
         let cpus = recorded.filter(|cpu| filters.cpu.iter().any(|span| span.contains(cpu)));
@@ -91,7 +99,7 @@ impl Input<'_> {
         let options = filters.pid.iter().copied().fold(options, Options::pid);
         let options = filters.tid.iter().copied().fold(options, Options::tid);
         let options = filters.time.clone().into_iter().fold(options, Options::time);
-        if io::stderr().is_terminal() { options.on_progress(console::show_progress) } else { options }
+        if self.shows_progress { options.on_progress(console::show_progress) } else { options }
     }
 
     /// Gives each event to `take`. The verdict says whether the result is worth anything.
@@ -119,8 +127,9 @@ impl Input<'_> {
         Ok(verdict)
     }
 
+    /// As [`fold`](Self::fold), for a report that writes on the way.
     #[inline]
-    fn try_fold<'r>(
+    pub fn try_fold<'r>(
         &'r self,
         mut take: impl FnMut(&Event<'r>) -> io::Result<()>,
     ) -> anyhow::Result<Verdict<'r>> {

@@ -1,16 +1,19 @@
 //! Decodes Arm CoreSight trace on the command line.
 
 mod args;
+mod calls;
 mod console;
 mod generate;
 mod info;
 mod input;
+mod input_list;
 mod items;
 mod lines;
 mod narrowing;
 mod output;
 mod path;
 mod places;
+mod profile;
 mod raw;
 mod snapshot;
 mod summary;
@@ -47,6 +50,8 @@ fn run(command: &Command, common: &Common) -> anyhow::Result<()> {
         Command::Ranges(args) => path::ranges(args, common),
         Command::Branches(args) => path::branches(args, common),
         Command::Snapshot(args) => snapshot::run(args, common),
+        Command::Profile(args) => profile::run(args, common),
+        Command::Calls(args) => calls::run(args, common),
     }
 }
 

@@ -38,10 +38,16 @@ impl Narrowing {
 
 /// Whether `name` is a binary's recorded path, the end of that path, or its build ID.
 pub fn names_binary(name: &str, binary: &Binary) -> bool {
-    let is_id = |id: BuildId| id.to_string().eq_ignore_ascii_case(name);
-    let before = binary.path().strip_suffix(name);
+    is_name_of(name, binary.path(), binary.build_id())
+}
+
+pub fn is_name_of(name: &str, path: &str, build_id: Option<BuildId>) -> bool {
+    // Recorders pad or cut every ID to 40 digits.
+    let recorded = |digits: &str| format!("{digits:0<40.40}").to_ascii_lowercase();
+    let is_id = |id: BuildId| recorded(&id.to_string()) == recorded(name);
+    let before = path.strip_suffix(name);
     before.is_some_and(|before| before.is_empty() || before.ends_with('/'))
-        || binary.build_id().is_some_and(is_id)
+        || build_id.is_some_and(is_id)
 }
 
 /// A C++ function's parameters may be left out.

@@ -35,7 +35,7 @@ const FRAMINGS: &[Choice<Framing>] = &[
 pub struct RawArgs {
     /// Read INPUT as nothing but trace of this protocol
     #[arg(long, ignore_case = true, value_parser = one_of(PROTOCOLS))]
-    protocol: Option<Protocol>,
+    pub protocol: Option<Protocol>,
 
     /// The traced core, such as cortex-m55, or its architecture, such as armv7-r
     #[arg(long, value_name = "NAME", requires = "protocol", value_parser = core)]

@@ -12,17 +12,23 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#[cfg(feature = "symbols")]
+mod calls;
 mod counts;
 #[cfg(feature = "snapshot")]
 mod diagnosis;
 #[cfg(feature = "snapshot")]
 mod export;
 mod losses;
+mod profile;
 mod summary;
 
+#[cfg(feature = "symbols")]
+pub use calls::{Call, CallTree, Calls, Timeline};
 #[cfg(feature = "snapshot")]
 pub use diagnosis::diagnose;
 #[cfg(feature = "snapshot")]
 pub use export::{ExportError, write_snapshot};
 pub use losses::{Loss, Losses};
+pub use profile::{BinaryProfile, ProfileError, ProfileFormat, Profiler, Profiles};
 pub use summary::{Summary, ThreadTotal};

@@ -1,0 +1,136 @@
+//! The finished call tree, and its forms as text.
+
+use std::io::{self, Write};
+
+use super::sites::Label;
+use crate::Printable;
+
+/// Every call stack that ran, with its counts. It comes from [`Calls`](super::Calls).
+#[derive(Clone, Debug)]
+pub struct CallTree {
+    /// Each is followed by its callees, the hottest first.
+    pub(super) entries: Vec<Entry>,
+    pub(super) roots: Vec<Root>,
+    pub(super) names: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Entry {
+    pub(super) depth: u32,
+    /// At depth 0, an index into the roots.
+    pub(super) label: Label,
+    pub(super) own: u64,
+    pub(super) total: u64,
+    pub(super) calls: u64,
+}
+
+/// A thread, or all threads of one name.
+#[derive(Clone, Debug)]
+pub(super) struct Root {
+    pub(super) name: String,
+    pub(super) pid: Option<u32>,
+    pub(super) tid: Option<u32>,
+}
+
+/// A function with one particular chain of callers, or at depth 0 a thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Call<'a> {
+    /// The process, if it is known and threads are kept apart.
+    pub pid: Option<u32>,
+    /// The thread, likewise.
+    pub tid: Option<u32>,
+    /// 1 for the outermost function.
+    pub depth: usize,
+    /// Untrusted text; print it through [`Printable`].
+    pub name: &'a str,
+    /// The instructions of the function itself.
+    pub own: u64,
+    /// Those and the instructions of all that it called.
+    pub total: u64,
+    /// How often the trace shows it being entered, by a call, a tail call or an exception.
+    pub calls: u64,
+}
+
+impl CallTree {
+    /// How many instructions ran.
+    pub fn instructions(&self) -> u64 {
+        self.entries.iter().map(|entry| entry.own).sum()
+    }
+
+    /// Each thread and function, followed by its callees. The hottest come first.
+    pub fn iter(&self) -> impl Iterator<Item = Call<'_>> {
+        let (mut pid, mut tid) = (None, None);
+        self.entries.iter().map(move |entry| {
+            let Entry { depth, label, own, total, calls } = *entry;
+            if depth == 0 {
+                Root { pid, tid, .. } = self.roots[label as usize];
+            }
+            Call { pid, tid, depth: depth as usize, name: self.name(entry), own, total, calls }
+        })
+    }
+
+    /// Writes a table with one indented line for each [`Call`].
+    pub fn write_indented(&self, mut out: impl Write) -> io::Result<()> {
+        let all = self.instructions();
+        let width = all.to_string().len().max("total".len());
+        writeln!(
+            out,
+            "{:>width$}  share  {:>width$}  {:>width$}  function",
+            "total", "self", "calls"
+        )?;
+        for Call { depth, name, own, total, calls, .. } in self.iter() {
+            let (share, indent) = (100.0 * total as f64 / all as f64, 2 * depth);
+            write!(out, "{total:width$} {share:5.1}%  {own:width$}  {calls:width$}  ")?;
+            writeln!(out, "{:indent$}{}", "", Printable(name))?;
+        }
+        Ok(())
+    }
+
+    /// Writes a line `thread;outer;inner instructions` for each stack, sorted by name. A `;` in a
+    /// name becomes `:`.
+    pub fn write_folded(&self, mut out: impl Write) -> io::Result<()> {
+        let mut line = String::new();
+        // The length of the line up to each depth.
+        let mut lengths = vec![0];
+        for entry in self.alphabetical() {
+            lengths.truncate(entry.depth as usize + 1);
+            line.truncate(lengths[entry.depth as usize]);
+            line += &Printable(self.name(entry)).to_string().replace(';', ":");
+            if entry.own > 0 {
+                writeln!(out, "{line} {}", entry.own)?;
+            }
+            line.push(';');
+            lengths.push(line.len());
+        }
+        Ok(())
+    }
+
+    pub(super) fn name(&self, entry: &Entry) -> &str {
+        let label = entry.label as usize;
+        if entry.depth == 0 { &self.roots[label].name } else { &self.names[label] }
+    }
+
+    /// Each entry followed by its callees, in order of name.
+    pub(super) fn alphabetical(&self) -> impl Iterator<Item = &Entry> {
+        // Where each entry's callees end.
+        let mut ends = vec![self.entries.len(); self.entries.len()];
+        let mut open = Vec::new();
+        for (index, entry) in self.entries.iter().enumerate() {
+            open.drain(entry.depth as usize..).for_each(|closed| ends[closed] = index);
+            open.push(index);
+        }
+        let (mut pending, mut callees) = (Vec::new(), 0..self.entries.len());
+        std::iter::from_fn(move || {
+            let first = pending.len();
+            while !callees.is_empty() {
+                pending.push(callees.start);
+                callees.start = ends[callees.start];
+            }
+            pending[first..].sort_by_key(|&i| std::cmp::Reverse(self.name(&self.entries[i])));
+            let index = pending.pop()?;
+            callees = index + 1..ends[index];
+            Some(&self.entries[index])
+        })
+    }
+}

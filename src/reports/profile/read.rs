@@ -1,0 +1,121 @@
+//! Reads AutoFDO text back, so that profiles can be merged.
+
+use std::io::{BufRead, Read};
+
+use super::{BinaryProfile, Counts, ProfileError, Profiles};
+use crate::binaries::{Binary, BuildId, Description, Finder, Kind};
+
+/// Far more than a path with every character escaped.
+const MAX_LINE_LENGTH: u64 = 1 << 20;
+
+impl Profiles {
+    /// Reads [`AutoFdo`](super::ProfileFormat::AutoFdo) text of one binary or of several in a row,
+    /// as this crate and simpleperf write it. Nothing is lost on the way through that text.
+    ///
+    /// `finder` is asked for a binary only if its profile is written in another format.
+    pub fn read_autofdo(text: impl BufRead, finder: &Finder) -> Result<Self, ProfileError> {
+        let mut lines = Lines { text, line: Vec::new(), number: 0 };
+        let mut profiles = Self::new();
+        while let Some(line) = lines.next()? {
+            if line.starts_with("//") {
+                continue;
+            }
+            let size = line.parse().map_err(|_| lines.error("the number of ranges"))?;
+            let ranges = lines.counts(size, "-", "a range such as 1f0-1fc:3")?;
+            let is_zero = |line: &str| (line == "0").then_some(());
+            lines.expect("0, as trace has no counts of single addresses", is_zero)?;
+            let size = lines.expect("the number of branches", |line| line.parse().ok())?;
+            let branches = lines.counts(size, "->", "a branch such as 1fc->1f0:3")?;
+            let id = lines.expect("`// build_id: 0x...`", build_id)?;
+            let path = |line: &str| Some(line.strip_prefix("//")?.trim().to_owned());
+            let path = lines.expect("`//` and the binary's path", path)?;
+            let wanted = Description { kind: kind(&path), build_id: id, ..Description::default() };
+            let binary = Binary::new(Description { path: path.into(), ..wanted }, finder);
+            profiles.insert(BinaryProfile {
+                ranges,
+                branches,
+                ..BinaryProfile::new(binary, id, false)
+            });
+        }
+        if profiles.0.is_empty() { Err(lines.error("the number of ranges")) } else { Ok(profiles) }
+    }
+}
+
+struct Lines<R> {
+    text: R,
+    line: Vec<u8>,
+    number: u64,
+}
+
+impl<R: BufRead> Lines<R> {
+    /// The next line that is not empty, trimmed.
+    fn next(&mut self) -> Result<Option<String>, ProfileError> {
+        loop {
+            self.line.clear();
+            self.number += 1;
+            match self.text.by_ref().take(MAX_LINE_LENGTH).read_until(b'\n', &mut self.line)? {
+                0 => return Ok(None),
+                length if length as u64 == MAX_LINE_LENGTH => {
+                    return Err(self.error("a shorter line"));
+                }
+                _ => {}
+            }
+            let line = String::from_utf8_lossy(&self.line);
+            let line = line.trim_start_matches('\u{feff}').trim();
+            if !line.is_empty() {
+                return Ok(Some(line.to_owned()));
+            }
+        }
+    }
+
+    fn expect<T>(
+        &mut self,
+        expected: &'static str,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Result<T, ProfileError> {
+        self.next()?.as_deref().and_then(parse).ok_or(self.error(expected))
+    }
+
+    fn counts(
+        &mut self,
+        size: u64,
+        separator: &str,
+        expected: &'static str,
+    ) -> Result<Counts, ProfileError> {
+        let mut counts = Counts::default();
+        for _ in 0..size {
+            let (pair, count) = self.expect(expected, |line| {
+                let (pair, count) = line.split_once(':')?;
+                let (first, second) = pair.split_once(separator)?;
+                let hex = |digits: &str| u64::from_str_radix(digits.trim(), 16).ok();
+                Some(((hex(first)?, hex(second)?), count.trim().parse().ok()?))
+            })?;
+            counts.add(pair, count);
+        }
+        Ok(counts)
+    }
+
+    fn error(&self, expected: &'static str) -> ProfileError {
+        ProfileError::Syntax { line: self.number, expected }
+    }
+}
+
+/// An ID of zeros stands for none.
+fn build_id(line: &str) -> Option<Option<BuildId>> {
+    let line = line.to_ascii_lowercase();
+    let digits = line.strip_prefix("//")?.trim().strip_prefix("build_id:")?.trim();
+    let digits = digits.trim_start_matches("0x");
+    let byte = |index| u8::from_str_radix(digits.get(index..index + 2)?, 16).ok();
+    let bytes: Option<Vec<u8>> = (0..digits.len()).step_by(2).map(byte).collect();
+    Some(BuildId::new(&bytes?))
+}
+
+/// Says where the binary is to be searched for.
+fn kind(path: &str) -> Kind {
+    match path {
+        _ if path.starts_with("[kernel.kallsyms]") => Kind::Kernel,
+        _ if path.starts_with("[vdso") => Kind::Vdso,
+        _ if path.starts_with('[') || path.ends_with(".ko") => Kind::Module,
+        _ => Kind::User,
+    }
+}
