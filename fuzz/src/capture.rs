@@ -1,0 +1,30 @@
+//! A raw capture with no registers given. An input holds two bytes of choices and the capture.
+
+use std::hint::black_box;
+
+use opencsd::Framing;
+use opencsd::raw::Capture;
+use test_support::{Rng, frames};
+
+use crate::healthy::{PROTOCOLS, TRACE_ID, healthy};
+use crate::{recording, take};
+
+const FRAMINGS: [Framing; 4] = [Framing::Raw, Framing::Aligned, Framing::Tpiu, Framing::Dstream];
+
+pub fn check(mut input: &[u8]) {
+    let [kind, choices] = take(&mut input).map(usize::from);
+    let capture = Capture::from_bytes(input.to_vec(), PROTOCOLS[kind / 4 % PROTOCOLS.len()]);
+    match capture.framing(FRAMINGS[kind % 4]).recording() {
+        Ok(recording) => recording::check(&recording, choices),
+        Err(error) => drop(black_box(error.to_string())),
+    }
+}
+
+pub fn seeds() -> Vec<Vec<u8>> {
+    let seed = |kind: u8| {
+        let trace = healthy(PROTOCOLS[usize::from(kind / 4)], &mut Rng::new(kind.into())).trace;
+        let frames = [&frames::BARRIER[..], &frames::format(&[(TRACE_ID, &trace)])].concat();
+        [vec![kind, kind], if kind % 4 == 0 { trace } else { frames }].concat()
+    };
+    (0..24).map(seed).collect()
+}

@@ -1,0 +1,5 @@
+#![no_main]
+
+use opencsd_fuzz::capture;
+
+opencsd_fuzz::target!(capture::seeds(), capture::check);

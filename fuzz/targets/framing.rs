@@ -1,0 +1,5 @@
+#![no_main]
+
+use opencsd_fuzz::framing;
+
+opencsd_fuzz::target!(framing::seeds(), framing::check);

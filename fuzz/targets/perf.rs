@@ -1,0 +1,5 @@
+#![no_main]
+
+use opencsd_fuzz::perf;
+
+opencsd_fuzz::target!(perf::seeds(), perf::check);
