@@ -134,9 +134,11 @@ impl<'r> Merge<'r> {
     }
 
     fn apply(&mut self, unit: usize, mark: Mark, mut emit: &mut dyn FnMut(Event<'r>)) {
-        let Some(Lane { path, .. }) = &mut self.lanes[unit] else { return };
+        let Some(Lane { path, strand, .. }) = &mut self.lanes[unit] else { return };
         match mark {
             Mark::Nothing => {}
+            // Waiting for its turn would hold up the unit's real trace.
+            Mark::Start { .. } | Mark::Thread(_) if self.plan.strands[*strand].is_stray => {}
             Mark::Stop => path.stop(&mut emit),
             Mark::Start { offset, timestamp, .. } => self.reschedule(unit, timestamp, Some(offset)),
             Mark::Timestamp { value, exact, .. } => {

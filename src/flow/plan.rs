@@ -50,6 +50,9 @@ pub(super) struct Strand {
     pub(super) offset: u64,
     /// When the unit's previous fragment ended.
     pub(super) since: Moment,
+    /// Whether it lies in another CPU's buffer and never synchronises. Damage to a trace ID makes
+    /// such strands, so they say nothing about when the unit ran.
+    pub(super) is_stray: bool,
     pub(super) first_piece: usize,
     /// The unit's next strand.
     pub(super) next: Option<usize>,
@@ -153,20 +156,24 @@ impl Plan {
         // A byte of trace stands for one or two steps, so most pieces fit one batch.
         let piece_size = (self.batch_size * 2 / 5).max(8 << 10);
         let (surveys, losses) = survey(recording, fragment, piece_size);
-        for Survey { unit, offset, cuts, .. } in surveys {
-            if !self.options.wants_cpu(recording.units[unit].cpu) {
+        for Survey { unit, offset, cuts, first_search, .. } in surveys {
+            let cpu = recording.units[unit].cpu;
+            if !self.options.wants_cpu(cpu) {
                 continue;
             }
             let strand = self.strands.len();
             let since = latest_strands[unit].replace(strand).map_or(0, |previous| {
-                self.strands[previous].next = Some(strand);
-                recording.fragments[self.strands[previous].fragment].moment
+                let previous = &mut self.strands[previous];
+                previous.next = Some(strand);
+                let ended = recording.fragments[previous.fragment].moment;
+                if previous.is_stray { previous.since } else { ended }
             });
             self.strands.push(Strand {
                 fragment: index,
                 unit,
                 offset,
                 since,
+                is_stray: first_search.is_some() && fragment.cpu.is_some() && fragment.cpu != cpu,
                 first_piece: self.pieces.len(),
                 next: None,
                 losses: Vec::new(),
@@ -237,12 +244,12 @@ fn survey(recording: &Contents, fragment: &Fragment, piece_size: usize) -> (Vec<
                         surveys.len() as u8 - 1
                     });
             }
-            match surveys.get_mut(usize::from(*slot)) {
-                Some(survey) if survey.due <= start.position => {
-                    survey.take(offset, bytes, behind.as_ref().unwrap_or(&start));
-                }
-                Some(_) => {}
-                None => strays.add(trace_id, offset, bytes.len()),
+            let Some(survey) = surveys.get_mut(usize::from(*slot)) else {
+                return strays.add(trace_id, offset, bytes.len());
+            };
+            survey.first_search.take_if(|search| search.find(offset, bytes).is_some());
+            if survey.due <= start.position {
+                survey.take(offset, bytes, behind.as_ref().unwrap_or(&start));
             }
         });
         if cursor.position < fragment.bytes.len() {
@@ -263,6 +270,8 @@ struct Survey {
     due: usize,
     protocol: Protocol,
     search: SyncSearch,
+    /// The search for the first synchronisation point, until it has been found.
+    first_search: Option<SyncSearch>,
     /// A synchronisation point, with how many of the unit's bytes have followed it.
     found: Option<(Cursor, u64, usize)>,
 }
@@ -281,7 +290,8 @@ impl Survey {
             && matches!(fragment.framing, Framing::Raw | Framing::Aligned);
         let due = if can_cut { offset as usize + piece_size } else { usize::MAX };
         let search = SyncSearch::new(protocol);
-        Self { unit, offset, cuts: Vec::new(), due, protocol, search, found: None }
+        let first_search = Some(search);
+        Self { unit, offset, cuts: Vec::new(), due, protocol, search, first_search, found: None }
     }
 
     fn take(&mut self, offset: u64, bytes: &[u8], behind: &Cursor) {

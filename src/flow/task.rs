@@ -106,7 +106,7 @@ impl Task {
                 let gap = Gap::new(GapCause::Unsupported, None, 0, length as u64);
                 let gap = Box::new(Gap { message: Some(error.to_string()), ..gap });
                 self.batch.clear();
-                self.batch.marks.extend(piece.cut.is_none().then(|| (0, Mark::Gap(gap, None))));
+                self.batch.marks.extend(piece.cut.is_none().then_some((0, Mark::Gap(gap, None))));
                 (self.is_done, self.position) = (true, length);
                 return Ok(());
             }

@@ -59,14 +59,12 @@ impl TraceIds {
             match (hw_id.id_and_scope()?, hw_id.cpu) {
                 ((id, _), _) if !VALID_IDS.contains(&id) => {}
                 ((id, _), None) => drop(ids.unplaced.insert(id)),
-                ((id, scope), Some(cpu))
-                    if blocks.binary_search_by_key(&cpu, |block| block.cpu).is_ok() =>
-                {
-                    if ids.entries_of(cpu).count() < MAX_IDS_PER_CPU {
+                ((id, scope), Some(cpu)) => {
+                    let is_known = blocks.binary_search_by_key(&cpu, |block| block.cpu).is_ok();
+                    if is_known && ids.entries_of(cpu).count() < MAX_IDS_PER_CPU {
                         ids.scopes.insert((cpu, id), scope);
                     }
                 }
-                _ => {}
             }
         }
         // The kernel gives a CPU the ID that the metadata names whenever it can.
