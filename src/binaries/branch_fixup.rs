@@ -81,3 +81,31 @@ impl BranchFixup {
 fn sign_extend(value: u32, bits: u32) -> i64 {
     (i64::from(value) << (64 - bits)) >> (64 - bits)
 }
+
+#[cfg(test)]
+mod tests {
+    use test_support::opcodes::{a32, a64, t32};
+
+    use super::*;
+
+    #[test]
+    fn a_linked_call_is_the_call_that_an_assembler_writes() {
+        type Assemble = fn(i64) -> u32;
+        let kinds: [(u16, u32, Assemble, u32); 4] = [
+            (elf::EM_AARCH64, elf::R_AARCH64_CALL26, a64::bl, 27),
+            (elf::EM_AARCH64, elf::R_AARCH64_CONDBR19, a64::b_ne, 20),
+            (elf::EM_ARM, elf::R_ARM_CALL, a32::bl, 25),
+            (elf::EM_ARM, elf::R_ARM_THM_PC22, |offset| t32::bl(offset).rotate_left(16), 24),
+        ];
+        for (machine, relocation, assemble, bits) in kinds {
+            let fixup = BranchFixup::of(machine, relocation).unwrap();
+            let unlinked = assemble(0);
+            let addend = fixup.pipeline_addend();
+            assert_eq!(fixup.displacement(unlinked), addend);
+            for offset in (2..bits).flat_map(|bit| [1 << bit, -(1 << bit)]) {
+                assert_eq!(fixup.apply(unlinked, offset + addend), Some(assemble(offset)));
+            }
+            assert_eq!(fixup.apply(unlinked, 1 << bits), None);
+        }
+    }
+}

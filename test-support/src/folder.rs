@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 /// A folder that is removed when this is dropped.
 #[derive(Debug)]
@@ -47,6 +48,16 @@ impl Folder {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&path, bytes).unwrap();
         path
+    }
+
+    /// Runs the words of `line` as a command in the folder, and returns its output. It must succeed.
+    #[track_caller]
+    pub fn run(&self, line: &str) -> String {
+        let mut words = line.split_whitespace();
+        let mut command = Command::new(words.next().unwrap());
+        let output = command.args(words).current_dir(self.path()).output().expect(line);
+        assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
     }
 
     /// Writes the file that the traced machine knew as `recorded_path` below [`symfs`](Self::symfs).
