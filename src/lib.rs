@@ -93,4 +93,6 @@ mod manual {
     struct Readme;
     #[doc = include_str!("../docs/library.md")]
     struct Library;
+    #[doc = include_str!("../docs/binaries.md")]
+    struct Binaries;
 }
