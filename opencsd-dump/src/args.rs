@@ -12,7 +12,7 @@ use opencsd::binaries::Finder;
 
 use crate::input::InputArg;
 use crate::raw::RawArgs;
-use crate::{items, path, snapshot, summary, values};
+use crate::{coverage, items, path, snapshot, summary, values};
 
 const AFTER_HELP: &str = "\
 Exit status: 0 if something was produced, 1 if nothing but gaps could be (with --strict: if \
@@ -35,6 +35,10 @@ pub enum Command {
     Ranges(path::Args),
     /// Each taken branch and exception, one a line
     Branches(path::Args),
+    /// Each instruction that ran, disassembled, one a line
+    Instructions(path::Args),
+    /// Which lines, functions and branches ran, and which did not
+    Coverage(coverage::Args),
     /// Write a fragment of the trace and its code to -o DIR, as a snapshot for trc_pkt_lister
     Snapshot(snapshot::Args),
     /// Exact counts of ranges and branches, for a compiler or BOLT, from one or more inputs

@@ -3,10 +3,12 @@
 mod args;
 mod calls;
 mod console;
+mod coverage;
 mod generate;
 mod info;
 mod input;
 mod input_list;
+mod instructions;
 mod items;
 mod lines;
 mod narrowing;
@@ -49,6 +51,8 @@ fn run(command: &Command, common: &Common) -> anyhow::Result<()> {
         Command::Elements(args) => items::elements(args, common),
         Command::Ranges(args) => path::ranges(args, common),
         Command::Branches(args) => path::branches(args, common),
+        Command::Instructions(args) => instructions::run(args, common),
+        Command::Coverage(args) => coverage::run(args, common),
         Command::Snapshot(args) => snapshot::run(args, common),
         Command::Profile(args) => profile::run(args, common),
         Command::Calls(args) => calls::run(args, common),

@@ -16,14 +16,14 @@ use crate::places::{Memo, Place, identity};
 #[group(skip)]
 pub struct Args {
     #[command(flatten)]
-    input: InputArg,
+    pub input: InputArg,
 
     #[command(flatten)]
-    narrowing: Narrowing,
+    pub narrowing: Narrowing,
 
     /// Add source files and lines, with inlined functions
     #[arg(long)]
-    source: bool,
+    pub source: bool,
 }
 
 pub fn ranges(args: &Args, common: &Common) -> anyhow::Result<()> {

@@ -4,8 +4,6 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::{fmt, iter};
 
-use object::elf::{EM_AARCH64, ET_DYN};
-
 use super::candidate::{self, Candidate, OpenFile, Outcome, Source};
 use super::elf::Elf;
 use super::kallsyms::Kallsyms;
@@ -100,20 +98,23 @@ impl Binary {
         self.elf().map_or(&[], |elf| &elf.segments)
     }
 
-    /// Whether it is a shared library or a position-independent executable.
-    pub(crate) fn is_position_independent(&self) -> bool {
-        self.elf().is_some_and(|elf| elf.kind == ET_DYN)
-    }
-
     /// Whether it is an AArch64 ELF file, so that all its code is A64.
+    #[cfg(feature = "snapshot")]
     pub(crate) fn is_aarch64(&self) -> bool {
-        self.elf().is_some_and(|elf| elf.machine == EM_AARCH64)
+        self.elf().is_some_and(|elf| elf.machine == object::elf::EM_AARCH64)
     }
 
     /// The file's bytes from a link address to the end of its segment.
     pub(crate) fn code(&self, link_address: u64) -> &[u8] {
         let elf = self.code_file().and_then(|file| file.elf.as_ref());
         elf.map_or(&[], |elf| elf.bytes_at(link_address))
+    }
+
+    /// The file's bytes at some link addresses, as far as one segment has them.
+    #[cfg(feature = "symbols")]
+    pub(crate) fn code_in(&self, addresses: std::ops::Range<u64>) -> &[u8] {
+        let length = addresses.end.saturating_sub(addresses.start);
+        super::file_bytes::available(self.code(addresses.start), 0, length)
     }
 
     #[inline]

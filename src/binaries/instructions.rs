@@ -2,8 +2,8 @@
 
 use std::iter::FusedIterator;
 
+use super::Mapping;
 use super::file_bytes::available;
-use super::{Binary, Mapping};
 use crate::Isa;
 
 /// One instruction, as it lies in memory.
@@ -77,13 +77,6 @@ pub(super) fn is_thumb(isa: Isa) -> bool {
 impl Mapping {
     /// The instructions at the run-time addresses `start..end`, as far as this mapping has them.
     pub fn instructions(&self, start: u64, end: u64, isa: Isa) -> Instructions<'_> {
-        Instructions::new(available(self.code(start), 0, end.saturating_sub(start)), start, isa)
-    }
-}
-
-impl Binary {
-    /// The instructions at the link addresses `start..end`, as far as the file has them.
-    pub(crate) fn instructions(&self, start: u64, end: u64, isa: Isa) -> Instructions<'_> {
         Instructions::new(available(self.code(start), 0, end.saturating_sub(start)), start, isa)
     }
 }

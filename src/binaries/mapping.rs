@@ -110,12 +110,6 @@ impl Mapping {
         Self { start: address, end, patch: Some((address, bytes)), ..self.clone() }
     }
 
-    /// The part of this mapping that lies in `start..end`.
-    pub(crate) fn narrowed(&self, start: u64, end: u64) -> Self {
-        let start = start.clamp(self.start, self.end);
-        Self { start, end: end.clamp(start, self.end), ..self.clone() }
-    }
-
     /// The first address.
     #[inline]
     pub fn start(&self) -> u64 {

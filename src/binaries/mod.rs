@@ -40,5 +40,3 @@ pub use mapping::Mapping;
 pub use problem::{Problem, ProblemKind};
 #[cfg(feature = "symbols")]
 pub use symbols::{Frame, Function};
-#[cfg(feature = "symbols")]
-pub(crate) use symbols::{LineRow, Region};

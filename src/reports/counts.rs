@@ -63,6 +63,11 @@ impl Runs {
     pub(super) fn total(self) -> u64 {
         self.0[0] + self.0[1]
     }
+
+    #[cfg(feature = "symbols")]
+    pub(super) fn taken(self) -> u64 {
+        self.0[1]
+    }
 }
 
 #[derive(Debug, Default)]

@@ -15,8 +15,12 @@
 #[cfg(feature = "symbols")]
 mod calls;
 mod counts;
+#[cfg(feature = "symbols")]
+mod coverage;
 #[cfg(feature = "snapshot")]
 mod diagnosis;
+#[cfg(feature = "disasm")]
+mod disassembly;
 #[cfg(feature = "snapshot")]
 mod export;
 mod losses;
@@ -25,8 +29,12 @@ mod summary;
 
 #[cfg(feature = "symbols")]
 pub use calls::{Call, CallTree, Calls, Timeline};
+#[cfg(feature = "symbols")]
+pub use coverage::Coverage;
 #[cfg(feature = "snapshot")]
 pub use diagnosis::diagnose;
+#[cfg(feature = "disasm")]
+pub use disassembly::Disassembly;
 #[cfg(feature = "snapshot")]
 pub use export::{ExportError, write_snapshot};
 pub use losses::{Loss, Losses};

@@ -1,7 +1,10 @@
 //! The command line's contract: what it prints, where, and with which exit status.
 
+mod caches;
+mod coverage;
 mod failures;
 mod generate;
+mod instructions;
 mod known_paths;
 mod listings;
 mod manual;

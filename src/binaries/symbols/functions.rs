@@ -43,11 +43,6 @@ impl Function {
     pub fn end(&self) -> u64 {
         self.range.end
     }
-
-    /// Whether it is a PLT stub, or the code that the stubs share.
-    pub(crate) fn is_stub(&self) -> bool {
-        self.name.is_stub() || self.name.bytes() == plt::HEADER.as_bytes()
-    }
 }
 
 impl fmt::Debug for Function {

@@ -14,12 +14,11 @@ use object::elf::SHT_SYMTAB;
 
 use super::Binary;
 use super::elf::Elf;
-use dwarf::DebugInfo;
 pub use dwarf::Frame;
-pub(crate) use dwarf::LineRow;
+use dwarf::{DebugInfo, LineRow};
 pub use functions::Function;
 use functions::Functions;
-pub(crate) use regions::Region;
+use regions::Region;
 
 #[derive(Default)]
 pub(super) struct Symbols {
@@ -32,17 +31,13 @@ pub(super) struct Symbols {
 impl Binary {
     /// The function that holds a [link address](super::Mapping::link_address).
     pub fn function(&self, link_address: u64) -> Option<&Function> {
-        self.function_index(link_address).map(|index| &self.functions()[index])
+        let table = self.function_table();
+        table.by_address.get(link_address).map(|index| &table.list[index])
     }
 
     /// Every function, in order of address. No two start at the same address.
     pub fn functions(&self) -> &[Function] {
         &self.function_table().list
-    }
-
-    /// The position in [`functions`](Self::functions) of the one that holds a link address.
-    pub(crate) fn function_index(&self, link_address: u64) -> Option<usize> {
-        self.function_table().by_address.get(link_address)
     }
 
     /// Where the instruction at a [link address](super::Mapping::link_address) came from: first its
@@ -57,8 +52,15 @@ impl Binary {
         frames
     }
 
-    /// The rows of every line program, less those of code that the linker dropped. Code that several
-    /// compilation units share can have rows from each.
+    /// The file and line at which the source has a function.
+    pub(crate) fn declaration(&self, function: &Function) -> Option<(&str, u32)> {
+        let first = self.source(function.start()).pop()?;
+        let declared = self.debug_info()?.declaration(function.start());
+        Some((first.file()?, declared.or(first.line())?))
+    }
+
+    /// All the code that has a source line. An instruction is in one row for its own line, and in
+    /// one for each inlined call around it.
     pub(crate) fn line_table(&self) -> impl Iterator<Item = LineRow<'_>> {
         self.debug_info().into_iter().flat_map(DebugInfo::rows)
     }

@@ -31,10 +31,6 @@ impl Name {
         &self.symbol
     }
 
-    pub(super) fn is_stub(&self) -> bool {
-        !self.suffix.is_empty()
-    }
-
     pub(super) fn mangled(&self) -> Cow<'_, str> {
         String::from_utf8_lossy(&self.symbol) + self.suffix
     }

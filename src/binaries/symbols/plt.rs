@@ -13,7 +13,7 @@ use super::name::Name;
 use crate::binaries::elf::{Elf, Relocation};
 
 /// The name of the code before the first stub, which calls the dynamic linker.
-pub(super) const HEADER: &str = ".plt";
+const HEADER: &str = ".plt";
 const A64_BTI_C: u32 = 0xd503_245f;
 /// `bx pc`, with which Thumb code enters an A32 stub.
 const T32_BX_PC: u32 = 0x4778;

@@ -8,19 +8,6 @@ use super::reader::Reader;
 use super::session::{Session, Unit, UnitId};
 use crate::binaries::symbols::intervals::Intervals;
 
-/// The code at the link addresses `start..end` comes from a line of a file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct LineRow<'a> {
-    pub(crate) start: u64,
-    /// The same as `start` where the next row shares the instruction.
-    pub(crate) end: u64,
-    pub(crate) file: &'a str,
-    /// 0 for code that belongs to no line.
-    pub(crate) line: u32,
-    /// A statement of the line starts here.
-    pub(crate) is_stmt: bool,
-}
-
 /// The index of a file in the unit's table, and a line.
 pub(super) type Place = (u32, u32);
 
@@ -35,7 +22,6 @@ pub(super) struct Lines {
 struct Row {
     address: u64,
     place: Place,
-    is_stmt: bool,
 }
 
 /// Consecutive rows, in order of address, for code without a break.
@@ -70,9 +56,7 @@ impl Lines {
             if !row.end_sequence() {
                 let line = row.line().map_or(0, |line| u32::try_from(line.get()).unwrap_or(0));
                 let place = (u32::try_from(row.file_index()).unwrap_or(u32::MAX), line);
-                session
-                    .allowance
-                    .push(&mut self.rows, Row { address, place, is_stmt: row.is_stmt() })?;
+                session.allowance.push(&mut self.rows, Row { address, place })?;
                 continue;
             }
             let rows = &self.rows[first..];
@@ -103,18 +87,14 @@ impl Lines {
         self.sequences.iter().map(|sequence| sequence.addresses.clone())
     }
 
-    pub(super) fn rows(&self) -> impl Iterator<Item = LineRow<'_>> {
-        self.sequences.iter().flat_map(move |sequence| {
+    /// The code of each row for which [`at`](Self::at) gives that row.
+    pub(super) fn rows(&self) -> impl Iterator<Item = (Range<u64>, Place)> {
+        self.sequences.iter().enumerate().flat_map(move |(index, sequence)| {
             let rows = &self.rows[sequence.rows.clone()];
             let ends = rows.iter().skip(1).map(|row| row.address).chain([sequence.addresses.end]);
-            rows.iter().zip(ends).filter_map(move |(&Row { address, place, is_stmt }, end)| {
-                Some(LineRow {
-                    start: address,
-                    end,
-                    file: self.file(place.0)?,
-                    line: place.1,
-                    is_stmt,
-                })
+            let rows = rows.iter().zip(ends).map(|(row, end)| (row.address..end, row.place));
+            rows.filter(move |(code, _)| {
+                !code.is_empty() && self.by_address.get(code.start) == Some(index)
             })
         })
     }

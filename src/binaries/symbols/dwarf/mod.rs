@@ -18,7 +18,6 @@ use object::elf::{SHT_SYMTAB, STT_FUNC};
 use super::intervals::Intervals;
 use super::name::Name;
 use crate::binaries::elf::Elf;
-pub(crate) use lines::LineRow;
 use lines::Lines;
 use scopes::Scopes;
 pub(super) use sections::is_in;
@@ -49,6 +48,19 @@ impl<'a> Frame<'a> {
     pub fn line(&self) -> Option<u32> {
         (self.line != 0).then_some(self.line)
     }
+}
+
+/// Code that comes from one line of a file.
+#[derive(Clone, Debug)]
+pub(crate) struct LineRow<'a> {
+    /// The link addresses.
+    pub(crate) code: Range<u64>,
+    pub(crate) file: &'a str,
+    pub(crate) line: u32,
+    /// Tells apart the copies of a line that inlining and templates make.
+    pub(crate) copy: (usize, Option<usize>),
+    /// The code is that of an inlined function which the line calls.
+    pub(crate) is_call: bool,
 }
 
 pub(super) struct DebugInfo {
@@ -95,8 +107,22 @@ impl DebugInfo {
         frames
     }
 
+    /// The line that declares the function at an address.
+    pub(super) fn declaration(&self, address: u64) -> Option<u32> {
+        self.scopes(&self.units[self.by_address().get(address)?]).declaration(address)
+    }
+
     pub(super) fn rows(&self) -> impl Iterator<Item = LineRow<'_>> {
-        self.units.iter().flat_map(|unit| self.lines(unit).rows())
+        self.units.iter().enumerate().flat_map(move |(index, unit)| {
+            let (lines, scopes) = (self.lines(unit), self.scopes(unit));
+            let own = lines.rows().map(|(code, place)| (scopes.at(code.start), code, place, false));
+            let calls = scopes.calls().map(|(code, caller, place)| (caller, code, place, true));
+            own.chain(calls).filter_map(move |(scope, code, (file, line), is_call)| {
+                // Several units can describe one function, of which the linker kept a single copy.
+                (line != 0 && self.by_address().get(code.start) == Some(index)).then_some(())?;
+                Some(LineRow { code, file: lines.file(file)?, line, copy: (index, scope), is_call })
+            })
+        })
     }
 
     /// Each part of each function that has code of its own.

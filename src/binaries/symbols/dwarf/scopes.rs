@@ -22,9 +22,10 @@ const MAX_OPEN_UNITS: usize = 256;
 #[derive(Default)]
 pub(super) struct Scopes {
     scopes: Vec<Scope>,
-    names: Vec<Name>,
-    /// The ranges of the scopes that are not inlined.
-    functions: Vec<(Range<u64>, usize)>,
+    /// Each with the line that declares it, or 0.
+    names: Vec<(Name, u32)>,
+    /// The code of each scope, with that of the calls inlined into it.
+    ranges: Vec<(Range<u64>, usize)>,
     by_address: Intervals,
 }
 
@@ -37,22 +38,13 @@ struct Scope {
 impl Scopes {
     pub(super) fn read(session: &Session<'_>, id: UnitId) -> Self {
         let mut scopes = Self::default();
-        let mut ranges = Vec::new();
-        session.report(id, scopes.fill(session, id, &mut ranges));
+        session.report(id, scopes.fill(session, id));
         // An entry comes after the one that holds it, and so wins.
-        scopes.by_address = Intervals::new(&ranges);
-        ranges.retain(|(_, index)| scopes.scopes[*index].call.is_none());
-        ranges.shrink_to_fit();
-        scopes.functions = ranges;
+        scopes.by_address = Intervals::new(&scopes.ranges);
         scopes
     }
 
-    fn fill(
-        &mut self,
-        session: &Session<'_>,
-        id: UnitId,
-        ranges: &mut Vec<(Range<u64>, usize)>,
-    ) -> Result<()> {
+    fn fill(&mut self, session: &Session<'_>, id: UnitId) -> Result<()> {
         let unit = session.unit(id)?;
         let mut names = Names { session, units: HashMap::new() };
         let mut name_indexes = HashMap::new();
@@ -96,10 +88,15 @@ impl Scopes {
                 is_inlined.then_some((caller, (place.0.unwrap_or(u32::MAX), place.1.unwrap_or(0))));
             let index = self.scopes.len();
             session.allowance.push(&mut self.scopes, Scope { name, call })?;
-            ranges.extend(covered.into_iter().map(|range| (range, index)));
+            self.ranges.extend(covered.into_iter().map(|range| (range, index)));
             enclosing.push((depth, Some(index)));
         }
         Ok(())
+    }
+
+    /// The index of the innermost scope around an address.
+    pub(super) fn at(&self, address: u64) -> Option<usize> {
+        self.by_address.get(address)
     }
 
     /// The name of each function around an address, innermost first, and where it was inlined.
@@ -107,16 +104,34 @@ impl Scopes {
         &self,
         address: u64,
     ) -> impl Iterator<Item = (Option<&Name>, Option<Place>)> {
-        let innermost = self.by_address.get(address).map(|index| &self.scopes[index]);
-        let scopes = std::iter::successors(innermost, |scope| Some(&self.scopes[scope.call?.0?]));
-        scopes
-            .map(|scope| (scope.name.map(|name| &self.names[name]), scope.call.map(|call| call.1)))
+        self.chain(address).map(|scope| {
+            (scope.name.map(|name| &self.names[name].0), scope.call.map(|call| call.1))
+        })
     }
 
     pub(super) fn functions(&self) -> impl Iterator<Item = (&Name, Range<u64>)> {
-        let functions = self.functions.iter();
-        functions.filter_map(|(range, index)| {
-            Some((&self.names[self.scopes[*index].name?], range.clone()))
+        self.ranges.iter().filter_map(|(range, index)| {
+            let Scope { name, call } = self.scopes[*index];
+            Some((&self.names[name.filter(|_| call.is_none())?].0, range.clone()))
+        })
+    }
+
+    /// The line that declares the function whose own code, or inlined calls, hold an address.
+    pub(super) fn declaration(&self, address: u64) -> Option<u32> {
+        let line = self.names[self.chain(address).last()?.name?].1;
+        (line != 0).then_some(line)
+    }
+
+    fn chain(&self, address: u64) -> impl Iterator<Item = &Scope> {
+        let innermost = self.at(address).map(|index| &self.scopes[index]);
+        std::iter::successors(innermost, |scope| Some(&self.scopes[scope.call?.0?]))
+    }
+
+    /// Each part of each inlined call, with the scope that makes the call, and where.
+    pub(super) fn calls(&self) -> impl Iterator<Item = (Range<u64>, Option<usize>, Place)> {
+        self.ranges.iter().filter_map(|(range, index)| {
+            let (caller, place) = self.scopes[*index].call?;
+            Some((range.clone(), caller, place))
         })
     }
 }
@@ -132,19 +147,21 @@ struct Names<'s, 'a> {
 }
 
 impl<'a> Names<'_, 'a> {
-    /// The linkage name, which is qualified, or else the plain one.
-    fn of(&mut self, (mut id, mut offset): (UnitId, UnitOffset)) -> Option<Name> {
+    /// The linkage name, which is qualified, or else the plain one; and the line that declares it.
+    fn of(&mut self, (mut id, mut offset): (UnitId, UnitOffset)) -> Option<(Name, u32)> {
         let session = self.session;
-        let mut plain = None;
+        let (mut name, mut line) = (None, None);
         for _ in 0..MAX_REFERENCES {
             let Some((unit, entry)) = self.entry(id, offset) else { break };
             let string = |name| session.string(id, unit, value_of(&entry, name)?);
             let linkage = string(gimli::DW_AT_linkage_name)
                 .or_else(|| string(gimli::DW_AT_MIPS_linkage_name));
+            line = line.or_else(|| number(&entry, gimli::DW_AT_decl_line));
             if linkage.is_some() {
-                return linkage.map(Name::new);
+                name = linkage;
+                break;
             }
-            plain = plain.or_else(|| string(gimli::DW_AT_name));
+            name = name.or_else(|| string(gimli::DW_AT_name));
             let references = [gimli::DW_AT_abstract_origin, gimli::DW_AT_specification];
             let reference = references.into_iter().find_map(|name| value_of(&entry, name));
             let Some(next) = reference.and_then(|reference| self.target(id, reference)) else {
@@ -152,7 +169,7 @@ impl<'a> Names<'_, 'a> {
             };
             (id, offset) = next;
         }
-        plain.map(Name::new)
+        Some((Name::new(name?), line.unwrap_or(0)))
     }
 
     fn entry(
