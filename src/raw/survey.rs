@@ -68,7 +68,8 @@ pub(super) fn framing_advice(framing: Framing, trace: &[u8]) -> Option<String> {
 /// have one source at most.
 fn is_too_slight(framing: Framing, trace: &[u8]) -> bool {
     let survey = Survey::new(framing, trace);
-    survey.losses == 0 && survey.sources().len() <= 1
+    let has_frames = framing == Framing::Aligned || trace.windows(4).any(|word| word == FULL_SYNC);
+    has_frames && survey.losses == 0 && survey.sources().len() <= 1
 }
 
 /// Names trace IDs with their sizes.

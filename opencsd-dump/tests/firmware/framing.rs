@@ -58,9 +58,7 @@ pub fn through_port(frames: &[u8]) -> Vec<u8> {
 
 /// Stores a trace port's output as a DSTREAM probe does.
 pub fn through_dstream(port: &[u8]) -> Vec<u8> {
-    port.chunks(504)
-        .flat_map(|block| [block, &[0, 0, 0, 0, 0x7e, 0x10, 0xfd, 0x0f]].concat())
-        .collect()
+    port.chunks(504).collect::<Vec<_>>().join(&[0, 0, 0, 0, 0x7e, 0x10, 0xfd, 0x0f][..])
 }
 
 const FIRST: [u8; 16] = [0x21, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 0];

@@ -1,4 +1,16 @@
-//! Framing, typed packets, snapshots and raw captures.
+//! Framing, typed packets and elements, snapshots and raw captures.
 
+mod corpus;
+mod diagnosis;
+mod elements;
+mod export;
 mod framing;
+mod ini;
+mod lister;
 mod packets;
+mod raw;
+mod rig;
+#[allow(dead_code, reason = "the tests of the command line use the rest")]
+#[path = "../cli/run.rs"]
+mod run;
+mod snapshots;

@@ -36,6 +36,12 @@ fn packets(config: ConfigBuilder, trace: &[u8]) -> Vec<Packet> {
         .collect()
 }
 
+/// STM trace from half bytes in the order of the stream, in which the low half of a byte comes first.
+pub fn nibbles(digits: &str) -> Vec<u8> {
+    let halves: Vec<u8> = digits.chars().filter_map(|c| Some(c.to_digit(16)? as u8)).collect();
+    halves.chunks(2).map(|pair| pair[0] | pair.get(1).unwrap_or(&0) << 4).collect()
+}
+
 fn is(address: Address, value: u64, isa: Isa) -> bool {
     (address.value, address.isa) == (value, isa)
 }
@@ -215,12 +221,8 @@ fn a_vmid_is_shown_in_hexadecimal() {
 #[test]
 fn stm() {
     use StmPacket as P;
-    // In the order of the stream, in which the low half of a byte comes first.
-    let nibbles = "fffffffffffffffffffff0 f003 f080000c350 141 307 4ab 85a212 f31234 6deadbeef \
-                   701234567890abcde c5 fe f062a 20e f20d 0";
-    let nibbles = nibbles.replace(' ', "");
-    let nibbles: Vec<u8> = nibbles.chars().map(|c| c.to_digit(16).unwrap() as u8).collect();
-    let trace: Vec<u8> = nibbles.chunks(2).map(|n| n[0] | n.get(1).unwrap_or(&0) << 4).collect();
+    let trace = nibbles("fffffffffffffffffffff0 f003 f080000c350 141 307 4ab 85a212 f31234 6deadbeef \
+         701234567890abcde c5 fe f062a 20e f20d 0");
     let found = packets(Config::builder(Protocol::Stm), &trace);
     let mut kinds = found.iter().map(|packet| packet.kind);
     assert_eq!(kinds.next(), Some(PacketKind::Sync));
