@@ -23,8 +23,15 @@ fn main() -> Result<(), Box<dyn Error>> {
         return Err("usage: probe FIRMWARE.bin ADDRESS < CAPTURE".into());
     };
     let address = u64::from_str_radix(address.trim_start_matches("0x"), 16)?;
-    let image = Image::new().with(address, fs::read(flash)?);
+    decode(Image::new().with(address, fs::read(flash)?), io::stdin(), io::stdout())
+}
 
+/// Prints what each chunk from the probe decodes to, as soon as it has arrived.
+pub fn decode(
+    image: Image,
+    mut probe: impl Read,
+    mut out: impl Write,
+) -> Result<(), Box<dyn Error>> {
     // A real tool reads these registers from the target.
     let etm = Config::builder(Protocol::Etmv4)
         .register(Register::Trcconfigr, 0x1)
@@ -41,7 +48,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut chunk = [0; 4096];
     let mut items = Vec::new();
     loop {
-        let length = match io::stdin().read(&mut chunk) {
+        let length = match probe.read(&mut chunk) {
             Err(error) if error.kind() == ErrorKind::Interrupted => continue,
             result => result?,
         };
@@ -49,7 +56,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             0 => decoder.finish(|item| items.push(item))?,
             _ => decoder.feed(&chunk[..length], |item| items.push(item))?,
         }
-        items.drain(..).try_for_each(|item| show(&item, &mut io::stdout()))?;
+        items.drain(..).try_for_each(|item| show(&item, &mut out))?;
         if length == 0 {
             return Ok(());
         }

@@ -68,7 +68,10 @@ pub(super) fn framing_advice(framing: Framing, trace: &[u8]) -> Option<String> {
 /// have one source at most.
 fn is_too_slight(framing: Framing, trace: &[u8]) -> bool {
     let survey = Survey::new(framing, trace);
-    let has_frames = framing == Framing::Aligned || trace.windows(4).any(|word| word == FULL_SYNC);
+    let has_frames = match framing {
+        Framing::Aligned => trace.len() >= FRAME,
+        _ => trace.windows(4).any(|word| word == FULL_SYNC),
+    };
     has_frames && survey.losses == 0 && survey.sources().len() <= 1
 }
 

@@ -3,6 +3,7 @@
 mod corpus;
 mod diagnosis;
 mod elements;
+mod example;
 mod export;
 mod framing;
 mod ini;
