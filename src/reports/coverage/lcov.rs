@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
+use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Module;
 use super::branches::Branches;
@@ -33,69 +34,80 @@ struct LineCopy {
     call: Option<u64>,
 }
 
+/// The files of one binary, as its DWARF spells them.
+type Files<'a> = FxHashMap<&'a str, SourceFile>;
+
 impl Tracefile {
     /// Adds the counts of a binary, and says whether it has source lines.
     pub(super) fn add(&mut self, module: &Module<'_>) -> Result<bool, DecodeError> {
-        let binary = module.binary;
-        if binary.line_table().next().is_none() {
+        if module.binary.line_table().next().is_none() {
             return Ok(false);
         }
-        let hits = Hits::new(&module.blocks);
-        let mut branches = Branches::new(module)?;
-
-        let mut files = FxHashMap::<&str, SourceFile>::default();
-        let mut copies = FxHashMap::<_, LineCopy>::default();
-        for row in binary.line_table() {
-            let copy = copies.entry((row.file, row.line, row.copy)).or_default();
-            if row.is_call {
-                copy.call = copy.call.or_else(|| hits.within(&row.code).next());
-                continue;
-            }
-            copy.own = hits.within(&row.code).fold(copy.own, u64::max);
-            for (address, taken) in branches.conditional(&row.code) {
-                let outcomes = [taken, hits.at(address).saturating_sub(taken)];
-                let file = files.entry(row.file).or_default();
-                file.branches.entry(row.line).or_default().push(outcomes);
-            }
-        }
-        for ((file, line, _), copy) in copies {
-            let lines = &mut files.entry(file).or_default().lines;
-            *lines.entry(line).or_default() += copy.own.max(copy.call.unwrap_or(0));
-        }
+        let (hits, mut branches) = (Hits::new(&module.blocks), Branches::new(module)?);
+        let mut files = lines_and_branches(module.binary, &hits, &branches);
+        add_functions(&mut files, module.binary, &hits, &mut branches)?;
         // In order, since two spellings of one path may both bring branches for a line.
         for (path, file) in BTreeMap::from_iter(files) {
-            self.file(path).merge(file);
+            self.0.entry(without_dots(path)).or_default().merge(file);
         }
-        self.add_functions(binary, &hits, &mut branches)?;
         Ok(true)
     }
+}
 
-    fn add_functions(
-        &mut self,
-        binary: &Binary,
-        hits: &Hits,
-        branches: &mut Branches<'_>,
-    ) -> Result<(), DecodeError> {
-        for function in binary.functions() {
-            let code = function.start()..function.end();
-            let name = function.mangled_name();
-            let place = binary.declaration(function);
-            // Compilers give the unlikely parts of a function a symbol of their own.
-            let Some((path, line)) = place.filter(|_| !name.contains(".cold")) else { continue };
-            let entries = hits.at(code.start).saturating_sub(branches.loops(&code)?);
-            // Trace can start inside a function.
-            let has_run = hits.within(&code).next().is_some();
-            // A comma would end the name.
-            let functions = &mut self.file(path).functions;
-            functions.entry(name.replace(',', ";")).or_insert((line, 0)).1 +=
-                entries.max(has_run.into());
+fn lines_and_branches<'a>(binary: &'a Binary, hits: &Hits, branches: &Branches<'_>) -> Files<'a> {
+    let mut files = Files::default();
+    let mut copies = FxHashMap::<_, LineCopy>::default();
+    for row in binary.line_table() {
+        let copy = copies.entry((row.file, row.line, row.copy)).or_default();
+        if row.callee.is_some() {
+            copy.call = copy.call.or_else(|| hits.within(&row.code).next());
+            continue;
         }
-        Ok(())
+        copy.own = hits.within(&row.code).fold(copy.own, u64::max);
+        for (address, taken) in branches.conditional(&row.code) {
+            let outcomes = [taken, hits.at(address).saturating_sub(taken)];
+            files.entry(row.file).or_default().branches.entry(row.line).or_default().push(outcomes);
+        }
     }
+    for ((file, line, _), copy) in copies {
+        let count = copy.own.max(copy.call.unwrap_or(0));
+        *files.entry(file).or_default().lines.entry(line).or_default() += count;
+    }
+    files
+}
 
-    fn file(&mut self, path: &str) -> &mut SourceFile {
-        self.0.entry(without_dots(path)).or_default()
+fn add_functions<'a>(
+    files: &mut Files<'a>,
+    binary: &'a Binary,
+    hits: &Hits,
+    branches: &mut Branches<'_>,
+) -> Result<(), DecodeError> {
+    let has_run = |code: &Range<u64>| hits.within(code).next().is_some();
+    let calls = binary.line_table().filter_map(|row| row.callee.filter(|_| has_run(&row.code)));
+    let ran_inlined: FxHashSet<_> = calls.collect();
+    let mut entries_by_line = FxHashMap::<_, u64>::default();
+    for function in binary.functions() {
+        let (name, code) = (function.mangled_name(), function.start()..function.end());
+        // Compilers give the unlikely parts of a function a symbol of their own.
+        let place = binary.declaration(function).filter(|_| !name.contains(".cold"));
+        let Some((path, line)) = place else { continue };
+        let entries = hits.at(code.start).saturating_sub(branches.loops(&code)?);
+        // Trace can start inside a function, and an inlined call has no entry to count.
+        let least = has_run(&code) || ran_inlined.contains(&(name.as_bytes(), line));
+        let entries = entries.max(least.into());
+        *entries_by_line.entry((path, line)).or_default() += entries;
+        // A comma would end the name.
+        let functions = &mut files.entry(path).or_default().functions;
+        functions.entry(name.replace(',', ";")).or_insert((line, 0)).1 += entries;
     }
+    // A function without a prologue has no code on its first line, but lcov 2 wants a count there.
+    for ((path, line), entries) in entries_by_line {
+        let count = files.entry(path).or_default().lines.entry(line).or_default();
+        if *count == 0 {
+            *count = entries;
+        }
+    }
+    Ok(())
 }
 
 /// Resolves `.` and `..`, by which compilation units spell one header in several ways.
@@ -115,6 +127,9 @@ impl SourceFile {
     fn merge(&mut self, other: Self) {
         for (line, count) in other.lines {
             *self.lines.entry(line).or_default() += count;
+        }
+        for (name, (line, count)) in other.functions {
+            self.functions.entry(name).or_insert((line, 0)).1 += count;
         }
         for (line, branches) in other.branches {
             self.branches.entry(line).or_default().extend(branches);

@@ -27,6 +27,11 @@ fn link(source: &str, isa: Isa, path: &str) -> Binary {
     let options = "-gdwarf-4 -nostdlib -static -fuse-ld=lld";
     let layout = format!("-Wl,-Ttext={BASE:#x},-e0,-zmax-page-size=4096,--build-id");
     folder.run(&format!("clang-19 --target={target} {options} {layout} a.S"));
+    mapped(&folder, path)
+}
+
+/// The folder's `a.out`, whose `.text` is at `BASE`.
+fn mapped(folder: &Folder, path: &str) -> Binary {
     let headers = folder.run("llvm-readelf-19 -S a.out");
     let mut words = headers.split_whitespace().skip_while(|word| *word != ".text");
     let offset = u64::from_str_radix(words.nth(3).unwrap(), 16).unwrap();
@@ -170,4 +175,32 @@ fn copies_of_a_build_share_their_branches_and_other_builds_only_their_lines() {
     };
     assert_eq!(first_line("coverage"), (9, 9, vec![[4, 2], [2, 1]]));
     assert_eq!(first_line("coverage --binary copy"), (3, 3, vec![[2, 1]]));
+}
+
+#[test]
+#[cfg_attr(not(tools), ignore = "needs OPENCSD_TEST_TOOLS")]
+fn shared_inline_code_counts_once_and_a_function_that_ran_inlined_has_run() {
+    let folder = Folder::new();
+    folder.write("h.h", "[[gnu::noinline]] inline int shared(int n) { return n * n; }");
+    folder.write("a.cc", "#include \"h.h\"\nint idle(int n) { return shared(n); }");
+    let source = r#"#include "./h.h"
+        int small(int n) { asm volatile("nop"); return n; }
+        int caller(int n) { return shared(small(n)); }"#;
+    folder.write("b.cc", source);
+    folder.run(&format!(
+        "aarch64-linux-gnu-g++ -O2 -g -nostdlib -static -Wl,-Ttext={BASE:#x},-e0 a.cc b.cc"
+    ));
+    let symbols = folder.run("llvm-nm-19 -S a.out");
+    let whole = |name: &str, exit| {
+        let fields = symbols.lines().find(|line| line.ends_with(name)).unwrap().split(' ');
+        let numbers: Vec<_> =
+            fields.take(2).map(|hex| u64::from_str_radix(hex, 16).unwrap()).collect();
+        Step::a64(numbers[0], numbers[1] as u32 / 4, exit)
+    };
+    let path = vec![whole("_Z6calleri", Exit::Jump), whole("_Z6sharedi", Exit::Return)];
+    let scene = Scene::new([thread(1, mapped(&folder, "/bin/app"), path)]);
+    let records = Vec::from_iter(records(&on(&scene.save(), "coverage")).into_values());
+    let [a, b, header] = &records[..] else { panic!("{records:?}") };
+    assert_eq!((a.functions["_Z4idlei"], b.functions["_Z5smalli"]), ((2, 0), (2, 1)));
+    assert_eq!((header.functions["_Z6sharedi"], header.lines[&1]), ((1, 1), 1));
 }

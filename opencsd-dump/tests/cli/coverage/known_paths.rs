@@ -55,6 +55,9 @@ fn two_processes_add_up_to_what_their_paths_and_llvm_give() {
             branches.entry(line).or_default().push([taken, runs - taken]);
         }
     }
+    for (line, entries) in record.functions.values() {
+        own.entry(*line).or_insert(*entries);
+    }
     assert_eq!(record.branches, branches);
     assert!(record.lines.keys().eq(BTreeSet::from_iter(own.keys().chain(inlining.keys()))));
     for (line, &count) in &record.lines {

@@ -4,7 +4,7 @@ mod assembled;
 mod drcov;
 mod known_paths;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
 use test_support::{Folder, sample};
@@ -72,6 +72,8 @@ fn the_sample_s_counts_are_those_of_its_source_and_of_the_emulator() {
     assert_eq!(functions["fail"], (line("void fail"), 0));
     assert!(matches!(branches[&line("if (is_prime(number))")][..], [[1259, 239] | [239, 1259]]));
 
+    assert_eq!(lines[&line("long system_call")], 3, "the function has no prologue");
+
     let expected = sample::expected();
     let entries: u64 = functions.values().map(|(_, count)| count).sum();
     assert_eq!(expected["calls"], entries - 1, "all but _start are called");
@@ -92,18 +94,19 @@ fn genhtml_reports_the_error_path_as_all_that_did_not_run() {
     let listing = folder.run(&format!("llvm-objdump-19 -dl {}", sample::binary().display()));
     let conditional = ["\tb.", "\tcbz", "\tcbnz", "\ttbz", "\ttbnz"];
     let branches = conditional.map(|mnemonic| listing.matches(mnemonic).count());
-    let mut lines: Vec<_> = listing.lines().filter(|line| line.contains("primes.c:")).collect();
-    lines.sort_unstable();
-    lines.dedup();
-    // The call of `swap` has no instruction of its own.
-    let lines = lines.len() + 1;
+    let numbers = listing.lines().filter_map(|line| line.split_once("primes.c:")?.1.parse().ok());
+    let mut lines: BTreeSet<u32> = numbers.collect();
+    // These count too, though they may have no instruction of their own.
+    let heads = source.lines().zip(1..).filter(|(line, _)| line.starts_with("KEEP_CALL"));
+    lines.extend(heads.map(|(_, number)| number).chain([line_of(&source, "swap(&values")]));
+    let lines = lines.len();
 
     let page = fs::read_to_string(folder.path().join("html/sample/primes.c.gcov.html")).unwrap();
-    let is_missed = |row: &&str| row.contains("lineNoCov") || row.contains("tlaUNC\">  ");
+    let is_missed = |row: &&str| row.contains("lineNoCov");
     let missed: Vec<u32> = page.lines().filter(is_missed).map(line_number).collect();
     let fail = line_of(&source, "void fail");
     let expected = [fail, fail + 2, fail + 3, fail + 4, line_of(&source, "fail();")];
-    assert_eq!(missed[..5], expected);
+    assert_eq!(missed, expected);
     let totals = [
         format!("({} of {lines} lines)", lines - missed.len()),
         "(11 of 12 functions)".into(),

@@ -59,8 +59,8 @@ pub(crate) struct LineRow<'a> {
     pub(crate) line: u32,
     /// Tells apart the copies of a line that inlining and templates make.
     pub(crate) copy: (usize, Option<usize>),
-    /// The code is that of an inlined function which the line calls.
-    pub(crate) is_call: bool,
+    /// If the code is that of an inlined call: the function's mangled name, and its first line.
+    pub(crate) callee: Option<(&'a [u8], u32)>,
 }
 
 pub(super) struct DebugInfo {
@@ -115,12 +115,15 @@ impl DebugInfo {
     pub(super) fn rows(&self) -> impl Iterator<Item = LineRow<'_>> {
         self.units.iter().enumerate().flat_map(move |(index, unit)| {
             let (lines, scopes) = (self.lines(unit), self.scopes(unit));
-            let own = lines.rows().map(|(code, place)| (scopes.at(code.start), code, place, false));
-            let calls = scopes.calls().map(|(code, caller, place)| (caller, code, place, true));
-            own.chain(calls).filter_map(move |(scope, code, (file, line), is_call)| {
+            let own = lines
+                .rows()
+                .map(|(code, place)| (code.clone(), scopes.at(code.start), place, None));
+            let calls =
+                scopes.calls().map(|call| (call.code, call.caller, call.place, Some(call.callee)));
+            own.chain(calls).filter_map(move |(code, scope, (file, line), callee)| {
                 // Several units can describe one function, of which the linker kept a single copy.
                 (line != 0 && self.by_address().get(code.start) == Some(index)).then_some(())?;
-                Some(LineRow { code, file: lines.file(file)?, line, copy: (index, scope), is_call })
+                Some(LineRow { code, file: lines.file(file)?, line, copy: (index, scope), callee })
             })
         })
     }

@@ -35,6 +35,15 @@ struct Scope {
     call: Option<(Option<usize>, Place)>,
 }
 
+pub(super) struct InlinedCall<'a> {
+    pub(super) code: Range<u64>,
+    /// The index of the scope that makes the call.
+    pub(super) caller: Option<usize>,
+    pub(super) place: Place,
+    /// The function's name, and the line that declares it.
+    pub(super) callee: (&'a [u8], u32),
+}
+
 impl Scopes {
     pub(super) fn read(session: &Session<'_>, id: UnitId) -> Self {
         let mut scopes = Self::default();
@@ -127,11 +136,18 @@ impl Scopes {
         std::iter::successors(innermost, |scope| Some(&self.scopes[scope.call?.0?]))
     }
 
-    /// Each part of each inlined call, with the scope that makes the call, and where.
-    pub(super) fn calls(&self) -> impl Iterator<Item = (Range<u64>, Option<usize>, Place)> {
+    /// Each part of each inlined call.
+    pub(super) fn calls(&self) -> impl Iterator<Item = InlinedCall<'_>> {
         self.ranges.iter().filter_map(|(range, index)| {
-            let (caller, place) = self.scopes[*index].call?;
-            Some((range.clone(), caller, place))
+            let Scope { name, call } = self.scopes[*index];
+            let (caller, place) = call?;
+            let callee = name.map(|name| (self.names[name].0.bytes(), self.names[name].1));
+            Some(InlinedCall {
+                code: range.clone(),
+                caller,
+                place,
+                callee: callee.unwrap_or_default(),
+            })
         })
     }
 }
