@@ -44,7 +44,7 @@ enum Format {
     Autofdo,
     /// For `llvm-profgen --unsymbolized-profile`
     Llvm,
-    /// For `perf2bolt --pa`; give llvm-bolt --infer-fall-throughs
+    /// For `perf2bolt --pa`
     Bolt,
 }
 

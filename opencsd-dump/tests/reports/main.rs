@@ -1,6 +1,7 @@
 //! Profiles and call stacks, from the library and from the command line.
 
 mod call_formats;
+mod consumers;
 mod merging;
 mod profiles;
 mod rig;

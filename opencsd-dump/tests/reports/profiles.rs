@@ -95,7 +95,7 @@ fn each_format_counts_addresses_in_its_own_way() {
         let llvm = "4\n100-100:2\n104-104:2\n108-108:1\n110-110:2\n\
             5\n100->110:1\n104->100:1\n110->104:2\nfffffffffffdf001->100:1\nfffffffffffdf001->110:1\n";
         assert_eq!(output("llvm"), llvm);
-        let bolt = "F 21100 21100 2\nF 21104 21104 2\nF 21108 21108 1\nF 21110 21110 2\n\
+        let bolt = "F 21100 21100 2\nf 21104 21104 1\nf 21104 21108 1\nF 21110 21110 2\n\
             B 21100 X:0 1 0\nB 21100 21110 1 0\nB 21104 21100 1 0\nB 21110 21104 2 0\n\
             B X:0 21100 1 0\nB X:0 21110 1 0\n";
         assert_eq!(output("bolt"), bolt);

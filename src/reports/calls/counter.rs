@@ -198,3 +198,25 @@ impl Sink for Counter {
         open.iter().rev().for_each(|&index| stretch.enter(nodes[index as usize].label, false));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::reports::calls::tracker::ThreadId;
+
+    #[test]
+    fn a_full_counter_gives_a_new_stack_to_its_longest_known_beginning() {
+        let thread = Thread { id: ThreadId::default(), index: 0, name: "app" };
+        let mut counter = Counter::new(true);
+        for stack in [&[0, 1][..], &[0, 1], &[0, 2, 1]] {
+            let mut stretch = Stacks::default();
+            stack.iter().for_each(|&function| stretch.enter(function, true));
+            stretch.run(5);
+            counter.take(&thread, &mut stretch, &[]);
+            counter.trie.nodes.resize(MAX_STACKS, Node::default());
+        }
+        let tree = counter.into_tree(["main", "known", "new"].map(String::from).into());
+        let calls: Vec<_> = tree.iter().map(|call| (call.name, call.own, call.calls)).collect();
+        assert_eq!(calls, [("app", 0, 0), ("main", 5, 3), ("known", 10, 2)]);
+    }
+}

@@ -1,5 +1,6 @@
 //! Exact counts of ranges and branches, for compilers and BOLT.
 
+mod balance;
 mod profiler;
 mod read;
 mod write;

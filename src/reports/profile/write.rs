@@ -1,8 +1,8 @@
 //! The formats that other tools read. They look alike, and each counts addresses in its own way.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use super::balance::{Balance, Run};
 use super::{BUILD_ID_LENGTH, BinaryProfile, OUTSIDE, ProfileError};
 use crate::binaries::Segment;
 
@@ -19,18 +19,8 @@ pub enum ProfileFormat {
     AutoFdo,
     /// For `llvm-profgen --unsymbolized-profile`. It counts from the first executable segment.
     Llvm,
-    /// For `perf2bolt --pa`. It has link addresses. Branches that were not taken are implied, so
-    /// `llvm-bolt` should be given `--infer-fall-throughs`.
+    /// For `perf2bolt --pa`. It has link addresses, and joins ranges across untaken branches.
     Bolt,
-}
-
-/// Two addresses and a count.
-type Line<A = u64, B = u64> = (A, B, u64);
-
-/// A profile at link addresses. `None` is outside the binary.
-struct Linked {
-    ranges: Vec<Line>,
-    branches: Vec<Line<Option<u64>, Option<u64>>>,
 }
 
 impl BinaryProfile {
@@ -38,8 +28,8 @@ impl BinaryProfile {
     pub fn write(&self, format: ProfileFormat, mut out: impl Write) -> Result<(), ProfileError> {
         match format {
             ProfileFormat::AutoFdo => self.write_autofdo(&mut out)?,
-            ProfileFormat::Llvm => self.linked()?.write_llvm(self.binary.segments(), &mut out)?,
-            ProfileFormat::Bolt => self.linked()?.write_bolt(&mut out)?,
+            ProfileFormat::Llvm => self.write_llvm(&Links::of(self)?, &mut out)?,
+            ProfileFormat::Bolt => self.write_bolt(&Links::of(self)?, &mut out)?,
         }
         Ok(out.flush()?)
     }
@@ -70,77 +60,68 @@ impl BinaryProfile {
         writeln!(out, "// build_id: 0x{:0<digits$}\n// {}\n", id.unwrap_or_default(), self.path())
     }
 
-    fn linked(&self) -> Result<Linked, ProfileError> {
-        let mut segments = self.binary.segments().to_vec();
-        segments.retain(|segment| segment.executable);
-        let problem = self.binary.problem().map(ToString::to_string);
-        if problem.is_some() || segments.is_empty() {
-            let reason = problem.unwrap_or_else(|| "only a dump of its code was found".into());
-            return Err(ProfileError::NoElf { path: self.path().to_owned(), reason });
-        }
-        segments.sort_by_key(|segment| segment.offset);
-        let link = |offset: u64| {
-            let segment = segments[..segments.partition_point(|s| s.offset <= offset)].last()?;
-            let within = Some(offset - segment.offset).filter(|&within| within < segment.size);
-            segment.address.checked_add(within?)
-        };
-        let ranges = self.ranges().filter_map(|(a, b, n)| Some((link(a)?, link(b)?, n)));
-        let entries = self.entries().filter_map(|(to, n)| Some((None, Some(link(to)?), n)));
-        let branches = self.branches();
-        let branches = branches.filter_map(|(a, b, n)| Some((Some(link(a)?), b.and_then(link), n)));
-        Ok(Linked { ranges: ranges.collect(), branches: branches.chain(entries).collect() })
+    fn write_llvm(&self, links: &Links, out: &mut impl Write) -> io::Result<()> {
+        let code = self.binary.segments().iter().find(|segment| segment.executable);
+        let base = code.map_or(0, |segment| segment.address & !(LLVM_PAGE_SIZE - 1));
+        let place = |offset| Some(links.address(offset)?.wrapping_sub(base));
+        let line = |a, b, count| Some((place(a)?, place(b)?, count));
+        let ranges = self.ranges().filter_map(|(first, last, count)| line(first, last, count));
+        write_section(out, "-", Vec::from_iter(ranges).into_iter())?;
+        let (balance, outside) = (Balance::of(self), LLVM_OUTSIDE.wrapping_sub(base));
+        let entries = balance.entries().filter_map(|(to, n)| Some((outside, place(to)?, n)));
+        let branches = self.branches().filter_map(|(from, to, count)| line(from, to?, count));
+        write_section(out, "->", Vec::from_iter(branches.chain(entries)).into_iter())
     }
 
-    /// Where execution came from outside, and how often: the starts of ranges that no branch or
-    /// range before explains. Without them, a callback would seem never to have been called.
-    fn entries(&self) -> impl Iterator<Item = (u64, u64)> {
-        let (mut starts, mut ends) = (BTreeMap::new(), BTreeMap::new());
-        for (first, last, count) in self.ranges() {
-            for sum in [starts.entry(first).or_insert(0_u64), ends.entry(last).or_insert(0_u64)] {
-                *sum = sum.saturating_add(count);
+    /// BOLT counts an edge without a taken branch only where a run spans it. It takes `f` for a
+    /// return if it finds a call before the run.
+    fn write_bolt(&self, links: &Links, out: &mut impl Write) -> io::Result<()> {
+        let balance = Balance::of(self);
+        for Run { first, last, count, follows_call } in balance.runs() {
+            if let Some((first, last)) = links.address(first).zip(links.address(last)) {
+                let kind = if follows_call { 'f' } else { 'F' };
+                writeln!(out, "{kind} {first:x} {last:x} {count}")?;
             }
         }
-        let explain = |sum: Option<&mut u64>, count| sum.map(|n| *n = n.saturating_sub(count));
-        for (from, to, count) in self.branches() {
-            explain(ends.get_mut(&from), count);
-            explain(to.and_then(|to| starts.get_mut(&to)), count);
-        }
-        for (last, count) in ends {
-            let next = starts.range_mut(last.saturating_add(1)..=last.saturating_add(4)).next();
-            explain(next.map(|(_, sum)| sum), count);
-        }
-        starts.into_iter().filter(|&(_, count)| count > 0)
-    }
-}
-
-impl Linked {
-    fn write_llvm(&self, segments: &[Segment], out: &mut impl Write) -> io::Result<()> {
-        let code = segments.iter().find(|segment| segment.executable);
-        let base = code.map_or(0, |segment| segment.address & !(LLVM_PAGE_SIZE - 1));
-        let relative = |(a, b, count): Line| (a.wrapping_sub(base), b.wrapping_sub(base), count);
-        write_section(out, "-", self.ranges.iter().copied().map(relative))?;
-        let inwards =
-            |&(from, to, n): &Line<Option<u64>, _>| Some((from.unwrap_or(LLVM_OUTSIDE), to?, n));
-        let branches: Vec<Line> = self.branches.iter().filter_map(inwards).collect();
-        write_section(out, "->", branches.into_iter().map(relative))
-    }
-
-    fn write_bolt(&self, out: &mut impl Write) -> io::Result<()> {
-        for (first, last, count) in &self.ranges {
-            writeln!(out, "F {first:x} {last:x} {count}")?;
-        }
-        let place = |address: Option<u64>| address.map_or("X:0".into(), |at| format!("{at:x}"));
-        for &(from, to, count) in &self.branches {
+        let place = |offset: Option<u64>| {
+            offset.and_then(|at| links.address(at)).map_or("X:0".into(), |at| format!("{at:x}"))
+        };
+        let branches = self.branches().map(|(from, to, count)| (Some(from), to, count));
+        let entries = balance.entries().map(|(to, count)| (None, Some(to), count));
+        for (from, to, count) in branches.chain(entries) {
             writeln!(out, "B {} {} {count} 0", place(from), place(to))?;
         }
         Ok(())
     }
 }
 
+/// A binary's executable segments, in order of offset.
+struct Links(Vec<Segment>);
+
+impl Links {
+    fn of(profile: &BinaryProfile) -> Result<Self, ProfileError> {
+        let mut segments = profile.binary.segments().to_vec();
+        segments.retain(|segment| segment.executable);
+        segments.sort_by_key(|segment| segment.offset);
+        let reason = match profile.binary.problem() {
+            Some(problem) => problem.to_string(),
+            None if segments.is_empty() => "only a dump of its code was found".into(),
+            None => return Ok(Self(segments)),
+        };
+        Err(ProfileError::NoElf { path: profile.path().to_owned(), reason })
+    }
+
+    fn address(&self, offset: u64) -> Option<u64> {
+        let segment = self.0[..self.0.partition_point(|s| s.offset <= offset)].last()?;
+        let within = offset - segment.offset;
+        segment.address.checked_add(within).filter(|_| within < segment.size)
+    }
+}
+
 fn write_section(
     out: &mut impl Write,
     separator: &str,
-    mut lines: impl ExactSizeIterator<Item = Line>,
+    mut lines: impl ExactSizeIterator<Item = (u64, u64, u64)>,
 ) -> io::Result<()> {
     writeln!(out, "{}", lines.len())?;
     lines.try_for_each(|(a, b, count)| writeln!(out, "{a:x}{separator}{b:x}:{count}"))
