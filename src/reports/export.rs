@@ -124,12 +124,15 @@ struct Code<'r> {
     seen: HashSet<(u32, u64)>,
     /// Parts of pages by their addresses, none of which overlap.
     pieces: BTreeMap<u64, &'r [u8]>,
+    /// Where code ran up to the very end of a mapping.
+    edges: HashSet<u64>,
 }
 
 impl<'r> Code<'r> {
     fn add(&mut self, mapping: &'r Mapping, start: u64, end: u64) {
         // OpenCSD reads four bytes even of a two-byte instruction.
         let last = end.saturating_add(1).min(mapping.end());
+        self.edges.extend(Some(end).filter(|&end| end == mapping.end()));
         for page in start / PAGE..=last / PAGE {
             if self.seen.insert((mapping.id, page)) {
                 let address = (page * PAGE).max(mapping.start());
@@ -164,8 +167,14 @@ impl<'r> Code<'r> {
                 _ => runs.push((address, piece.to_vec())),
             }
         }
-        // OpenCSD refuses a dump of an odd size.
-        runs.iter_mut().for_each(|(_, run)| run.truncate(run.len() & !1));
+        for (start, run) in &mut runs {
+            // OpenCSD refuses a dump of an odd size.
+            run.truncate(run.len() & !1);
+            // Half an instruction cannot run, but lets it read a two-byte one before.
+            if self.edges.contains(&(*start + run.len() as u64)) {
+                run.extend([0xff; 2]);
+            }
+        }
         runs.retain(|(_, run)| !run.is_empty());
         runs
     }

@@ -46,8 +46,8 @@ impl Ini {
         if bytes.len() > MAX_SIZE {
             return Err(ini.error(1, format!("the file is larger than {} MiB", MAX_SIZE >> 20)));
         }
-        let text = String::from_utf8_lossy(bytes);
-        for (line, text) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+        let text = String::from_utf8_lossy(bytes).replace("\r\n", "\n");
+        for (line, text) in (1..).zip(text.trim_start_matches('\u{feff}').split(['\n', '\r'])) {
             if text.contains('\0') {
                 return Err(ini.error(line, "this is not UTF-8 text; save the file as UTF-8"));
             }

@@ -53,11 +53,12 @@ pub fn open(path: impl AsRef<Path>) -> Result<Recording, Error> {
     let metadata = Metadata::new(&metadata_ini, &devices);
     let mut recording = Builder::default();
     let buffers = metadata.buffers(&mut directory, &mut recording)?;
+    let cores = metadata.cores();
     let mut reader = Reader {
         devices: &devices,
         metadata: &metadata_ini,
-        cores: metadata.cores(),
-        cpus: cpu_numbers(&devices),
+        cpus: cpu_numbers(&devices, &cores.values().copied().collect()),
+        cores,
         units: HashMap::new(),
         skipped: Vec::new(),
         recording,
@@ -71,6 +72,7 @@ pub fn open(path: impl AsRef<Path>) -> Result<Recording, Error> {
         return Err(skipped.next().unwrap_or_else(|| metadata_ini.error(1, "no buffer is listed")));
     }
     skipped.for_each(|reason| reader.recording.warn(format!("{reason}; its trace is skipped")));
+    reader.warn_of_lone_core();
     reader.add_memory(&mut directory)?;
     Ok(reader.recording.finish())
 }
@@ -101,8 +103,13 @@ fn read_devices(index: &Ini, directory: &mut Directory) -> Result<Vec<Device>, E
 
 /// Numbers the cores as their names do, such as `cpu_3`, if that tells them all apart, and otherwise
 /// in order. The keys are indexes of devices.
-fn cpu_numbers(devices: &[Device]) -> HashMap<usize, u32> {
-    let cores = || devices.iter().enumerate().filter(|(_, device)| device.is_core());
+fn cpu_numbers(devices: &[Device], traced: &HashSet<usize>) -> HashMap<usize, u32> {
+    let cores = || {
+        devices
+            .iter()
+            .enumerate()
+            .filter(|(index, device)| device.is_core() || traced.contains(index))
+    };
     let named = cores().filter_map(|(index, core)| {
         let name = core.name.to_ascii_lowercase();
         let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
@@ -190,6 +197,26 @@ impl Reader<'_> {
         };
         self.units.insert(source, unit.clone());
         Ok(unit)
+    }
+
+    /// A core and a source that both lack a partner are likely a misspelt pair. A Cortex-M's trace
+    /// would then be misread with no error.
+    fn warn_of_lone_core(&mut self) {
+        let traced: HashSet<_> = self.cores.values().collect();
+        let lone_core = self.cpus.keys().filter(|core| !traced.contains(core)).min();
+        let has_lone_source = self.units.iter().any(|(source, unit)| {
+            let needs_core =
+                unit.as_ref().is_some_and(|(_, config)| config.protocol().traces_instructions());
+            needs_core && !self.cores.contains_key(source)
+        });
+        if let Some(&core) = lone_core.filter(|_| has_lone_source) {
+            let core = &self.devices[core];
+            let problem = format!(
+                "[core_trace_sources] gives `{}` no source; a source with no core is taken for an A-profile one",
+                core.name
+            );
+            self.recording.warn(core.error("name", problem).to_string());
+        }
     }
 
     /// Gives each unit its own core's dumps and, where those have nothing, all others: a snapshot

@@ -5,6 +5,8 @@ use std::path::Path;
 use std::process::Command;
 
 use opencsd::snapshot;
+use test_support::etmv4::Packets;
+use test_support::opcodes::{t32, thumb};
 use test_support::{Folder, Isa, Program, Range, Rng, Scene, Sink, Thread, Unit, corpus};
 
 use crate::rig::{elements, ranges, run_in};
@@ -15,7 +17,8 @@ const INPUT: &str = "perf.data --symfs symfs";
 /// The elements that `trc_pkt_lister` prints for ranges, each with its offset and ID.
 fn lister_ranges(directory: &Path) -> Vec<String> {
     let mut lister = Command::new("trc_pkt_lister");
-    let run = Run::of(lister.args(["-ss_dir", ".", "-decode_only", "-logstdout"]).current_dir(directory));
+    let run =
+        Run::of(lister.args(["-ss_dir", ".", "-decode_only", "-logstdout"]).current_dir(directory));
     run.stdout.lines().filter(|line| line.contains("INSTR_RANGE")).map(plain).collect()
 }
 
@@ -36,7 +39,11 @@ fn check_with_lister(recording: &Path, symfs: &Path, fragment: usize) {
     let own = listing.split("# fragment ").nth(fragment).unwrap().lines();
     let expected: Vec<_> = own.filter(|line| line.contains("INSTR_RANGE")).map(plain).collect();
     let found = lister_ranges(&directory);
-    assert!(found.len() > 50 && found == expected, "{recording:?}: {:?}", (found.first(), expected.first()));
+    assert!(
+        found.len() > 50 && found == expected,
+        "{recording:?}: {:?}",
+        (found.first(), expected.first())
+    );
 }
 
 fn scene(unit: Unit, isa: Isa, sink: Sink) -> Scene {
@@ -77,6 +84,18 @@ fn the_lister_decodes_real_programs_alike() {
 }
 
 #[test]
+#[cfg_attr(not(all(bundled, tools)), ignore = "needs OPENCSD_TEST_TOOLS and the bundled OpenCSD")]
+fn the_lister_reads_a_short_instruction_that_ends_an_image() {
+    let folder = Folder::new();
+    folder.write("trace.bin", Packets::new().isa(Isa::T32).start(0x1000).atom(true).finish());
+    folder.write("code.bin", thumb(&[t32::NOP, t32::BX_LR]));
+    let line = "snapshot -o out trace.bin --protocol etmv4 --core m33 --image code.bin@0x1000";
+    assert_eq!(run_in(&folder, line).stderr, "");
+    let found = lister_ranges(&folder.path().join("out"));
+    assert!(matches!(&found[..], [only] if only.contains("0x1000:[0x1004]")), "{found:?}");
+}
+
+#[test]
 fn each_fragment_gets_the_code_of_its_own_process() {
     let scene = two_processes();
     let (folder, slices) = (scene.save(), scene.record().slices);
@@ -89,7 +108,8 @@ fn each_fragment_gets_the_code_of_its_own_process() {
         ranges(&snapshot::open(folder.path().join(name)).unwrap())
     };
     for slice in &slices[..4] {
-        let found = written(&format!("a/{}", slice.buffer), &format!("--fragment {}", slice.buffer));
+        let found =
+            written(&format!("a/{}", slice.buffer), &format!("--fragment {}", slice.buffer));
         assert!(found == path_of(slice), "{slice:?}");
     }
     for (thread, pid) in [(0, 100), (1, 200)] {

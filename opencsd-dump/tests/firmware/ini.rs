@@ -12,8 +12,9 @@ fn each_line(text: &str, change: impl Fn(&str) -> String) -> String {
 
 #[test]
 fn every_way_of_writing_gives_the_same_path() {
-    let styles: [fn(&str) -> String; 13] = [
+    let styles: [fn(&str) -> String; 14] = [
         |text| text.replace('\n', "\r\n"),
+        |text| text.replace('\n', "\r"),
         |text| format!("\u{feff}{text}"),
         |text| text.trim_end().to_owned(),
         |text| text.to_uppercase(),
@@ -21,16 +22,28 @@ fn every_way_of_writing_gives_the_same_path() {
         |text| text.replace('=', " \t= ").replace('[', "[ ").replace(']', " ]").replace('(', " ("),
         |text| each_line(text, |line| format!("\n \t{line} \t\n")),
         |text| each_line(text, |line| format!("; [old]\n# name=old\n{line} ; file=old.bin")),
-        |text| each_line(text, |line| if line.contains('=') { line.replace('=', "=\"") + "\"" } else { line.into() }),
+        |text| {
+            each_line(text, |line| {
+                if line.contains('=') { line.replace('=', "=\"") + "\"" } else { line.into() }
+            })
+        },
         |text| text.replace("file=", "file=.\\"),
         |text| text.replace("file=", "file=C:\\Users\\me\\snapshot\\"),
-        |text| text.replace("=0x08000000", "=134217728").replace("(0x004)", "").replace("0x078", "id:0x78, size:32"),
-        |text| format!("[notes]\nauthor=me\n{text}colour=red\n").replace("cpu_0=etm_0\ncolour=red", "cpu_0=etm_0"),
+        |text| {
+            text.replace("=0x08000000", "=134217728")
+                .replace("(0x004)", "")
+                .replace("0x078", "id:0x78, size:32")
+        },
+        |text| {
+            format!("[notes]\nauthor=me\n{text}colour=red\n")
+                .replace("cpu_0=etm_0\ncolour=red", "cpu_0=etm_0")
+        },
     ];
     let firmware = Firmware::new(1);
     for style in styles {
         let folder = firmware.save();
-        let texts = INI_FILES.map(|(name, text)| fs::read_to_string(folder.write(name, style(text))));
+        let texts =
+            INI_FILES.map(|(name, text)| fs::read_to_string(folder.write(name, style(text))));
         let recording = open(&folder);
         assert!(ranges(&recording) == firmware.ranges(), "{texts:?}");
         assert_eq!(recording.units()[0].config.profile(), Profile::M, "{texts:?}");
@@ -51,7 +64,10 @@ fn files_are_found_as_on_windows() {
         assert!(snapshot::is_snapshot(path));
         assert!(ranges(&snapshot::open(path).unwrap()) == firmware.ranges());
     }
-    assert!(!snapshot::is_snapshot(folder.symfs()) && !snapshot::is_snapshot(folder.path().join("trace.bin")));
+    assert!(
+        !snapshot::is_snapshot(folder.symfs())
+            && !snapshot::is_snapshot(folder.path().join("trace.bin"))
+    );
 }
 
 #[test]
@@ -125,9 +141,20 @@ fn a_huge_file_is_refused() {
 fn flaws_that_leave_something_to_decode_are_warnings() {
     let cases = [
         ("cpu.ini", "flash.bin", "lost.bin", "cpu.ini:6: cannot read `lost.bin`"),
-        ("cpu.ini", "[dump]", "[dump]\nlength=0x100000", "cpu.ini:7: `flash.bin` ends before the dump"),
+        (
+            "cpu.ini",
+            "[dump]",
+            "[dump]\nlength=0x100000",
+            "cpu.ini:7: `flash.bin` ends before the dump",
+        ),
+        ("trace.ini", "cpu_0=", "cpu0=", "cpu.ini:2: [core_trace_sources] gives `cpu_0` no source"),
         ("trace.ini", "coresight", "source_data", "trace.ini:6: the trace looks formatted"),
-        ("trace.ini", "etm_0=etb", "etm_0=etb,etr", "trace.ini:8: no listed buffer is called `etr`"),
+        (
+            "trace.ini",
+            "etm_0=etb",
+            "etm_0=etb,etr",
+            "trace.ini:8: no listed buffer is called `etr`",
+        ),
     ];
     for (name, from, to, expected) in cases {
         let folder = Firmware::new(1).save();

@@ -1,5 +1,7 @@
 //! What a snapshot can describe, and the commands on one.
 
+use std::fs;
+
 use opencsd::{ElementKind, Protocol};
 use test_support::etmv4::{Context, Packets};
 use test_support::opcodes::{a64, words};
@@ -129,15 +131,21 @@ fn every_command_takes_a_snapshot_and_a_raw_capture() {
         ("elements", format!("exec range={FLASH:#x}:[{:#x}]", first.end)),
         ("ranges", format!("{FLASH:#x}-{:#x}", first.end)),
         ("branches --json", format!("\"from\":\"{:#x}\"", first.last())),
+        ("instructions", format!("{:#x}", first.last())),
+        ("calls --format tree", format!("{total} 100.0%")),
+        ("profile --format autofdo --binary flash.bin", "->".into()),
+        ("coverage --format drcov -o flash.drcov", String::new()),
         ("snapshot -o out", "wrote fragment 0".into()),
     ];
-    let raw = "trace.bin --protocol etmv4 --core cortex-m55 --framing aligned --elf fw.elf";
+    let raw = "trace.bin --protocol etmv4 --core cortex-m55 --framing aligned --image flash.bin@0x8000000";
     for input in [".", raw] {
         for (command, expected) in &commands {
             let run = run_in(&folder, &format!("{command} {input}"));
             assert_eq!(run.status, 0, "{command} {input}: {}", run.stderr);
             assert!(run.stdout.contains(expected), "{command} {input}: {}", run.stdout);
         }
-        std::fs::remove_dir_all(folder.path().join("out")).unwrap();
+        let blocks = fs::read(folder.path().join("flash.drcov")).unwrap();
+        assert!(String::from_utf8_lossy(&blocks).contains("flash.bin"));
+        fs::remove_dir_all(folder.path().join("out")).unwrap();
     }
 }
