@@ -134,15 +134,15 @@ pub(super) fn pieces(
         // Positions start again when a thread's ID is reused, or recordings were joined.
         let runs_go_on =
             |a: &Run, b: &Run| a.anchor() < b.anchor() || a.span.is_empty() || b.span.is_empty();
-        let laps = buffers.chunk_by(|a, b| match is_snapshot {
-            true => a.span().end <= b.span().end,
-            false => a.span().end - MAX_PADDING <= b.span().start,
-        });
-        if runs.chunk_by(runs_go_on).count() == laps.clone().count()
-            || runs.is_empty() && !is_snapshot
-        {
+        let laps = || {
+            buffers.chunk_by(|a, b| match is_snapshot {
+                true => a.span().end <= b.span().end,
+                false => a.span().end - MAX_PADDING <= b.span().start,
+            })
+        };
+        if runs.chunk_by(runs_go_on).count() == laps().count() || runs.is_empty() && !is_snapshot {
             let mut runs = runs.chunk_by_mut(runs_go_on);
-            for buffers in laps {
+            for buffers in laps() {
                 cutter.cut_ring(owner, runs.next().unwrap_or_default(), buffers)?;
             }
         } else {

@@ -202,7 +202,10 @@ fn items_do_not_depend_on_chunks_on_push_or_pull_or_on_earlier_trace() {
                 (unit, "chunks", longest),
             );
         }
-        decoder.feed(&trace[..rng.below(trace.len() + 1)], drop).unwrap();
+        // Without our patches, a PTM reset keeps the bytes of an unfinished packet.
+        if cfg!(bundled) || unit.protocol != test_support::Protocol::Ptm {
+            decoder.feed(&trace[..rng.below(trace.len() + 1)], drop).unwrap();
+        }
         let pulled = comparable(decoder.items(&trace).map(Result::unwrap).collect());
         assert_same(&pulled, &whole, (unit, "pull"));
     });
