@@ -108,9 +108,9 @@ private:
     uint8_t line[256] = {};
 };
 
-// Stands between an ETMv4 or ETE packet processor and its decoder. Lends the decoder the call's
-// block cache, and takes the ranges that it follows through the cache straight into the batch.
-class Shortcut final : public IPktDataIn<EtmV4ITrcPacket> {
+// Has an ETMv4 or ETE decoder follow runs of packets through the call's block cache, and takes
+// their ranges straight into the batch.
+class Shortcut final : public IEtmV4PacketRunIn {
 public:
     Shortcut(ocsd_shim_decoder &decoder, TrcPktDecodeEtmV4I &etmv4)
         : decoder(decoder), etmv4(etmv4) {
@@ -123,26 +123,44 @@ public:
         }
     }
 
-    ocsd_datapath_resp_t PacketDataIn(const ocsd_datapath_op_t op, const ocsd_trc_index_t index,
-                                      const EtmV4ITrcPacket *packet) override {
-        // Only packets lead to walks, and only during a call.
-        if (op != OCSD_OP_DATA) {
-            etmv4.useBlockCache(nullptr, nullptr);
-            return etmv4.PacketDataIn(op, index, packet);
-        }
-        etmv4.useBlockCache(&decoder.call.cache->blocks, &decoder.call.code_key);
-        return etmv4.directPacketIn(
-            index, *packet,
-            [this](uint64_t offset, const EtmV4Block &block, ocsd_isa isa, bool taken) {
-                const uint8_t flags = taken * OCSD_SHIM_RANGE_TAKEN |
-                                      block.is_conditional * OCSD_SHIM_RANGE_CONDITIONAL;
-                decoder.push({offset, block.start, block.start + block.bytes, block.instructions,
-                              static_cast<uint8_t>(isa), kinds[block.kind],
-                              static_cast<uint8_t>(block.size), flags});
-            });
+    void lend(ocsd_shim_cache *cache) {
+        etmv4.useBlockCache(cache ? &cache->blocks : nullptr, &decoder.call.code_key);
+    }
+
+    ocsd_datapath_resp_t PacketRunIn(EtmV4PacketRun &run) override {
+        return etmv4.decodeRun<Writer>(run, *this);
     }
 
 private:
+    class Writer {
+    public:
+        explicit Writer(Shortcut &owner) : owner(owner) {
+            ocsd_shim_decoder &decoder = owner.decoder;
+            if (decoder.batched + EtmV4PacketRun::MAX_ATOMS >= decoder.BATCH_SIZE)
+                decoder.flush();
+            next = decoder.batch + decoder.batched;
+        }
+
+        ~Writer() { owner.decoder.batched = next - owner.decoder.batch; }
+
+        // A batch is never left full.
+        bool hasRoomFor(ptrdiff_t count) const {
+            return std::end(owner.decoder.batch) - next > count;
+        }
+
+        void add(uint64_t offset, const EtmV4Block &block, ocsd_isa isa, bool taken) {
+            const uint8_t flags =
+                taken * OCSD_SHIM_RANGE_TAKEN | block.is_conditional * OCSD_SHIM_RANGE_CONDITIONAL;
+            *next++ = {offset, block.start, block.start + block.bytes, block.instructions,
+                       static_cast<uint8_t>(isa), owner.kinds[block.kind],
+                       static_cast<uint8_t>(block.size), flags};
+        }
+
+    private:
+        Shortcut &owner;
+        ocsd_shim_range *next;
+    };
+
     ocsd_shim_decoder &decoder;
     TrcPktDecodeEtmV4I &etmv4;
     uint8_t kinds[256] = {};
@@ -152,6 +170,11 @@ struct Bundled final : shim::Attachments {
     explicit Bundled(ocsd_shim_decoder &decoder) : logger(&decoder), code(decoder) {}
 
     void forget_code() override { code.forget(); }
+
+    void lend(ocsd_shim_cache *cache) override {
+        if (shortcut)
+            shortcut->lend(cache);
+    }
 
     Logger logger;
     Code code;
@@ -181,9 +204,9 @@ std::unique_ptr<shim::Attachments> shim::attach(ocsd_shim_decoder &decoder, uint
 
     auto *etmv4 = dynamic_cast<TrcPktDecodeEtmV4I *>(packet_decoder);
     if (etmv4 && !(options & OCSD_SHIM_PLAIN)) {
-        auto *packets = static_cast<TrcPktProcEtmV4I *>(etmv4->getAssocComponent());
-        packets->setQuickPath(true);
-        packets->getPacketOutAttachPt()->replace_first(&bundled->shortcut.emplace(decoder, *etmv4));
+        Shortcut &shortcut = bundled->shortcut.emplace(decoder, *etmv4);
+        if (!(options & OCSD_SHIM_WANT_PACKETS))
+            static_cast<TrcPktProcEtmV4I *>(etmv4->getAssocComponent())->offerRunsTo(&shortcut);
     }
     return bundled;
 }

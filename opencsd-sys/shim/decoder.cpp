@@ -156,6 +156,8 @@ uint32_t run(ocsd_shim_decoder &decoder, const ocsd_shim_call *call, ocsd_datapa
         } else if (decoder.attachments) {
             decoder.attachments->forget_code();
         }
+        if (decoder.attachments)
+            decoder.attachments->lend(call ? call->cache : nullptr);
         const auto index = static_cast<ocsd_trc_index_t>(decoder.offset);
         const auto response =
             ocsd_dt_process_data(decoder.tree, op, index, length, bytes, &consumed);

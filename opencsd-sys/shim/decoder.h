@@ -16,6 +16,8 @@ struct Attachments {
     virtual ~Attachments() = default;
     // Makes the tree read code afresh.
     virtual void forget_code() = 0;
+    // Gives the tree the block cache, or null, for one operation.
+    virtual void lend(ocsd_shim_cache *) {}
 };
 
 } // namespace shim
