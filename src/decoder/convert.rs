@@ -51,6 +51,17 @@ fn value_of<T: Copy, const N: usize>(table: &[T; N], number: u8) -> T {
     table[usize::from(number).min(N - 1)]
 }
 
+/// [`value_of`] for every number, so that the loops over ranges need no bounds check.
+const fn padded<T: Copy, const N: usize>(table: [T; N]) -> [T; 256] {
+    let mut all = [table[N - 1]; 256];
+    let mut number = 0;
+    while number < N {
+        all[number] = table[number];
+        number += 1;
+    }
+    all
+}
+
 fn number_of<T: PartialEq>(table: &[T], value: T) -> u8 {
     table.iter().position(|other| *other == value).unwrap_or_default() as u8
 }
@@ -73,9 +84,9 @@ impl RawRange {
             start: raw.start,
             end: raw.end,
             instructions: raw.instructions,
-            isa: value_of(&ISAS, raw.isa),
+            isa: const { &padded(ISAS) }[usize::from(raw.isa)],
             last_size: raw.last_size,
-            last_kind: value_of(&INSTRUCTIONS, raw.last_kind),
+            last_kind: const { &padded(INSTRUCTIONS) }[usize::from(raw.last_kind)],
             conditional: u32::from(raw.flags) & OCSD_SHIM_RANGE_CONDITIONAL != 0,
             taken: u32::from(raw.flags) & OCSD_SHIM_RANGE_TAKEN != 0,
         }

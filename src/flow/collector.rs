@@ -138,7 +138,7 @@ impl<'a> Filling<'a> {
     }
 
     fn spot(&mut self, address: u64) -> Spot {
-        Spot { address, mapping: self.state.tracker.mapping_at(self.plan, address) }
+        Spot { address, mapping: self.state.tracker.region_at(self.plan, address).mapping }
     }
 
     fn restart(&mut self, offset: u64) {
@@ -262,9 +262,12 @@ impl Sink for Filling<'_> {
         self.note_steps(first.offset(), last.offset(), last.get().start);
         let Collector { tracker, witness, .. } = &mut *self.state;
         witness.steps += ranges.iter().rev().take_while(|r| r.offset() >= witness.sync).count();
-        self.batch.steps.extend(ranges.iter().map(|raw| {
-            let range = raw.get();
-            Step::new(range, tracker.mapping_at(self.plan, range.start))
+        let (plan, mut region) = (self.plan, tracker.region_at(self.plan, first.get().start));
+        self.batch.steps.extend(ranges.iter().map(move |raw| {
+            if !region.contains(raw.get().start) {
+                region = tracker.region_at(plan, raw.get().start);
+            }
+            Step::new(raw.get(), region.mapping)
         }));
     }
 

@@ -50,8 +50,8 @@ pub(super) struct Tracker {
     settled: bool,
     pub(super) context: Context,
     pub(super) scope: Scope,
-    /// The regions used last, the latest first.
-    regions: [Region; 4],
+    /// The regions found last, the latest first.
+    regions: [Region; 8],
     /// Where the decoder started, until the foresight starts there too.
     start: Option<Cursor>,
     foresight: Option<Box<Foresight>>,
@@ -70,7 +70,7 @@ impl Tracker {
             settled: false,
             context: Context::default(),
             scope: Scope::default(),
-            regions: [Self::NO_REGION; 4],
+            regions: [Self::NO_REGION; 8],
             start: Some(start.clone()),
             foresight: None,
         };
@@ -92,7 +92,7 @@ impl Tracker {
                 let context = context.following(&self.context);
                 if context != self.context {
                     self.context = context;
-                    self.regions = [Self::NO_REGION; 4];
+                    self.regions = [Self::NO_REGION; 8];
                     self.start_run(plan, element.offset);
                 }
             }
@@ -139,7 +139,7 @@ impl Tracker {
         let scope = Scope { thread, view: self.view_at(plan, thread, within_span(now)) };
         if scope != self.scope {
             self.scope = scope;
-            self.regions = [Self::NO_REGION; 4];
+            self.regions = [Self::NO_REGION; 8];
         }
 
         let other_bound = within_span(if self.dated { end } else { start });
@@ -165,24 +165,21 @@ impl Tracker {
         recording.history.view(unit, thread, in_kernel, Window { start, now, ..self.window })
     }
 
-    /// The ID of the mapping at an address.
+    /// The region around an address, with its mapping.
     #[inline]
-    pub(super) fn mapping_at(&mut self, plan: &Plan, address: u64) -> Option<u32> {
-        if !self.regions[0].contains(address) {
-            self.find_region(plan, address);
+    pub(super) fn region_at(&mut self, plan: &Plan, address: u64) -> Region {
+        match self.regions.iter().find(|region| region.contains(address)) {
+            Some(&known) => known,
+            None => self.find_region(plan, address),
         }
-        self.regions[0].mapping
     }
 
-    #[inline(never)]
-    fn find_region(&mut self, plan: &Plan, address: u64) {
-        let known = self.regions.iter().position(|region| region.contains(address));
-        let slot = known.unwrap_or(self.regions.len() - 1);
-        self.regions[..=slot].rotate_right(1);
-        if known.is_none() {
-            let spaces = MemorySpaces::of(&self.context);
-            self.regions[0] = plan.recording.history.resolve(&self.scope.view, address, spaces);
-        }
+    #[cold]
+    fn find_region(&mut self, plan: &Plan, address: u64) -> Region {
+        let spaces = MemorySpaces::of(&self.context);
+        self.regions.rotate_right(1);
+        self.regions[0] = plan.recording.history.resolve(&self.scope.view, address, spaces);
+        self.regions[0]
     }
 
     pub(super) fn read(&self, plan: &Plan, request: &CodeRequest, buffer: &mut [u8]) -> usize {

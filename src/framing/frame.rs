@@ -53,9 +53,12 @@ impl Splitter {
 
     #[inline]
     pub(super) fn split(&mut self, frame: u128, offset: u64, sink: &mut impl FnMut(Deframed<'_>)) {
-        if frame & ID_FLAGS == 0 && is_source(self.trace_id) {
+        // Most frames hold one source, whose ID some formatters repeat in the first byte.
+        let repeats_id = frame as u8 == self.trace_id << 1 | 1;
+        if frame & ID_FLAGS == repeats_id.into() && is_source(self.trace_id) {
             let data = (frame | LOW_BITS[(frame >> 120) as usize]).to_le_bytes();
-            sink(Deframed::Data { trace_id: self.trace_id, offset, bytes: &data[..FRAME - 1] });
+            let bytes = &data[repeats_id.into()..FRAME - 1];
+            sink(Deframed::Data { trace_id: self.trace_id, offset, bytes });
         } else {
             self.split_mixed(&frame.to_le_bytes(), offset, sink);
         }

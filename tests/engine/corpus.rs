@@ -1,6 +1,6 @@
 //! The block cache and the direct paths against OpenCSD's plain path, on the corpus.
 
-#![cfg(feature = "perf")]
+#![cfg(all(feature = "perf", feature = "snapshot"))]
 
 use std::path::Path;
 
@@ -10,10 +10,10 @@ use opencsd::perf::PerfFile;
 use opencsd::{Element, ElementKind, Item, Recording};
 use test_support::corpus;
 
-/// Compares up to `limit` packets, elements and gaps, and returns the instructions among them.
+/// Compares up to `limit` elements and gaps, and returns the instructions among them.
 fn compare(recording: &Recording, name: &Path, limit: usize) -> u64 {
     let [mut tuned, plain] = [true, false].map(|shortcuts| {
-        let listing = recording.items(&Options::new()).packets(true).block_cache(shortcuts);
+        let listing = recording.items(&Options::new()).block_cache(shortcuts);
         listing.map(Result::unwrap).take(limit)
     });
     let mut instructions = 0;
@@ -52,13 +52,22 @@ fn recordings_from_hardware() {
     let dumps = corpus::path("snapshots/juno-uname-002");
     assert_eq!(compare_perf_data(&corpus::path("juno/juno-uname.data"), &dumps), 31_566);
 
-    // The corpus lacks their binaries, so these cover packets and unreadable code.
+    // The corpus lacks their binaries, so these cover unreadable code.
     for path in corpus::list("simpleperf") {
         let name = path.to_str().unwrap();
         if name.ends_with(".data") && !name.ends_with("missing_aux_data.data") {
             compare_perf_data(&path, &corpus::sysroot());
         }
     }
+}
+
+#[test]
+#[cfg_attr(not(corpus), ignore = "needs OPENCSD_CORPUS")]
+fn snapshots() {
+    let instructions = corpus::list("snapshots")
+        .into_iter()
+        .map(|path| compare(&opencsd::snapshot::open(&path).unwrap(), &path, usize::MAX));
+    assert!(instructions.filter(|&count| count > 0).count() > 25);
 }
 
 /// A debug build would take minutes over the whole of them.

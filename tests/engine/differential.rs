@@ -150,7 +150,7 @@ fn code_that_is_replaced_between_chunks_is_read_again() {
 }
 
 #[test]
-fn packets_are_the_same_when_read_in_place() {
+fn packets_and_elements_keep_their_order() {
     for seed in 400..420 {
         let random = &mut Random::new(seed);
         let unit = random.unit();
