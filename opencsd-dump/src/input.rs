@@ -121,7 +121,10 @@ impl Input<'_> {
         out: &mut Output,
         mut print: impl FnMut(&Event<'r>, &mut Output) -> io::Result<()>,
     ) -> anyhow::Result<Verdict<'r>> {
-        let verdict = self.try_fold(|event| print(event, out))?;
+        let verdict = self.try_fold(
+            #[inline(always)]
+            |event| print(event, out),
+        )?;
         // Warnings come after the lines that they are about.
         out.flush().context("cannot write the results")?;
         Ok(verdict)

@@ -21,22 +21,26 @@ impl Prefix {
     }
 
     /// In JSON, this opens the object. What follows starts with a comma.
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, origin: &Origin, out: &mut Output) -> io::Result<()> {
         if self.origin.as_ref() != Some(origin) {
-            self.format(origin)?;
+            self.format(*origin)?;
         }
         out.write_all(&self.text)
     }
 
-    fn format(&mut self, origin: &Origin) -> io::Result<()> {
-        self.origin = Some(*origin);
+    #[cold]
+    fn format(&mut self, origin: Origin) -> io::Result<()> {
+        self.origin = Some(origin);
         let text = &mut self.text;
         text.clear();
         if self.json {
-            let ids = [("{\"cpu\":", origin.cpu), (",\"pid\":", origin.pid), (",\"tid\":", origin.tid)];
+            let ids =
+                [("{\"cpu\":", origin.cpu), (",\"pid\":", origin.pid), (",\"tid\":", origin.tid)];
             let times = [(",\"time\":", origin.time), (",\"timestamp\":", origin.timestamp)];
-            for (key, value) in ids.map(|(key, id)| (key, id.map(u64::from))).into_iter().chain(times) {
+            for (key, value) in
+                ids.map(|(key, id)| (key, id.map(u64::from))).into_iter().chain(times)
+            {
                 text.extend(key.as_bytes());
                 let mut digits = itoa::Buffer::new();
                 text.extend(value.map_or("null", |value| digits.format(value)).as_bytes());
@@ -74,7 +78,13 @@ impl Prefix {
             });
             return writeln!(out, "{keys}{}}}", members(&object));
         }
-        write!(out, "gap: {} at offset {}, {} bytes skipped", gap.cause(), gap.offset(), gap.skipped())?;
+        write!(
+            out,
+            "gap: {} at offset {}, {} bytes skipped",
+            gap.cause(),
+            gap.offset(),
+            gap.skipped()
+        )?;
         if let Some(address) = gap.address() {
             write!(out, ": {address:#x} ({})", Printable(binary.unwrap_or("not mapped")))?;
         }

@@ -30,27 +30,31 @@ pub fn ranges(args: &Args, common: &Common) -> anyhow::Result<()> {
     let input = common.open(&args.input.input)?;
     let (mut prefix, mut memo, mut has_lines) = (Prefix::new(common.json), Memo::new(), false);
     common.write(|out| {
-        let verdict = input.list(out, |event, out| match event {
-            Event::Range(range) => {
-                let place = (identity(range.mapping()), range.start(), range.end());
-                let key = (place, range.taken(), range.isa(), range.exception_level());
-                let text = memo.get(key, || range_text(range, args, common.json));
-                if text.is_empty() {
-                    return Ok(());
+        let verdict = input.list(
+            out,
+            #[inline(always)]
+            |event, out| match event {
+                Event::Range(range) => {
+                    let place = (identity(range.mapping()), range.start(), range.end());
+                    let key = (place, range.taken(), range.isa(), range.exception_level());
+                    let text = memo.get(key, || range_text(*range, args, common.json));
+                    if text.is_empty() {
+                        return Ok(());
+                    }
+                    has_lines = true;
+                    prefix.write(range.origin(), out)?;
+                    out.write_all(text)?;
+                    match (range.cycles(), common.json) {
+                        (None, false) => out.write_all(b"\n"),
+                        (None, true) => out.write_all(b",\"cycles\":null}\n"),
+                        (Some(cycles), false) => writeln!(out, " {cycles} cycles"),
+                        (Some(cycles), true) => writeln!(out, ",\"cycles\":{cycles}}}"),
+                    }
                 }
-                has_lines = true;
-                prefix.write(range.origin(), out)?;
-                out.write_all(text)?;
-                match (range.cycles(), common.json) {
-                    (None, false) => out.write_all(b"\n"),
-                    (None, true) => out.write_all(b",\"cycles\":null}\n"),
-                    (Some(cycles), false) => writeln!(out, " {cycles} cycles"),
-                    (Some(cycles), true) => writeln!(out, ",\"cycles\":{cycles}}}"),
-                }
-            }
-            Event::Gap(gap) => prefix.write_gap(gap, "", out),
-            _ => Ok(()),
-        });
+                Event::Gap(gap) => prefix.write_gap(gap, "", out),
+                _ => Ok(()),
+            },
+        );
         verdict?.report()?;
         args.narrowing.check(has_lines)
     })
@@ -60,28 +64,35 @@ pub fn branches(args: &Args, common: &Common) -> anyhow::Result<()> {
     let input = common.open(&args.input.input)?;
     let (mut prefix, mut memo, mut has_lines) = (Prefix::new(common.json), Memo::new(), false);
     common.write(|out| {
-        let verdict = input.list(out, |event, out| match event {
-            Event::Branch(branch) => {
-                let mappings = [branch.source_mapping(), branch.target_mapping()].map(identity);
-                let key = (mappings[0], mappings[1], branch.from(), branch.to(), branch.kind());
-                let text = memo.get(key, || branch_text(branch, args, common.json));
-                if text.is_empty() {
-                    return Ok(());
+        let verdict = input.list(
+            out,
+            #[inline(always)]
+            |event, out| match event {
+                Event::Branch(branch) => {
+                    let mappings = [branch.source_mapping(), branch.target_mapping()].map(identity);
+                    let key = (mappings[0], mappings[1], branch.from(), branch.to(), branch.kind());
+                    let text = memo.get(key, || branch_text(*branch, args, common.json));
+                    if text.is_empty() {
+                        return Ok(());
+                    }
+                    has_lines = true;
+                    prefix.write(branch.origin(), out)?;
+                    out.write_all(text)
                 }
-                has_lines = true;
-                prefix.write(branch.origin(), out)?;
-                out.write_all(text)
-            }
-            Event::Gap(gap) => prefix.write_gap(gap, r#","from":null,"to":null,"kind":"gap""#, out),
-            _ => Ok(()),
-        });
+                Event::Gap(gap) => {
+                    prefix.write_gap(gap, r#","from":null,"to":null,"kind":"gap""#, out)
+                }
+                _ => Ok(()),
+            },
+        );
         verdict?.report()?;
         args.narrowing.check(has_lines)
     })
 }
 
 /// Empty unless one of the range's instructions is wanted.
-fn range_text(range: &Range, args: &Args, json: bool) -> String {
+#[cold]
+fn range_text(range: Range, args: &Args, json: bool) -> String {
     let (mapping, start, end) = (range.mapping(), range.start(), range.end());
     let instructions = mapping.into_iter().flat_map(|m| m.instructions(start, end, range.isa()));
     let mut addresses = iter::once(start).chain(instructions.map(|each| each.address()));
@@ -111,7 +122,8 @@ fn range_text(range: &Range, args: &Args, json: bool) -> String {
 }
 
 /// Empty unless one of the branch's ends is wanted.
-fn branch_text(branch: &Branch, args: &Args, json: bool) -> String {
+#[cold]
+fn branch_text(branch: Branch, args: &Args, json: bool) -> String {
     let ends = [(branch.source_mapping(), branch.from()), (branch.target_mapping(), branch.to())];
     if !ends.iter().any(|&(mapping, at)| at.is_some_and(|at| args.narrowing.keeps(mapping, at))) {
         return String::new();

@@ -35,8 +35,13 @@ impl<'r> Place<'r> {
             ("function", json!(self.function.map(|(function, _)| function.name()))),
             ("function_offset", json!(self.function.map(|(_, offset)| offset))),
         ];
-        let source = self.source.as_ref().map(|frames| ("source", frames.iter().map(frame_json).collect()));
-        members.into_iter().chain(source).map(|(key, value)| (format!("{prefix}{key}"), value)).collect()
+        let source =
+            self.source.as_ref().map(|frames| ("source", frames.iter().map(frame_json).collect()));
+        members
+            .into_iter()
+            .chain(source)
+            .map(|(key, value)| (format!("{prefix}{key}"), value))
+            .collect()
     }
 }
 
@@ -82,8 +87,9 @@ pub fn identity(mapping: Option<&Mapping>) -> usize {
 
 /// The text that was made for each key. Code repeats itself, so most lines come from here.
 pub struct Memo<K> {
-    texts: FxHashMap<K, Box<[u8]>>,
-    size: usize,
+    /// Where each text lies in `texts`.
+    spans: FxHashMap<K, (usize, usize)>,
+    texts: Vec<u8>,
 }
 
 impl<K: Eq + std::hash::Hash> Memo<K> {
@@ -91,19 +97,28 @@ impl<K: Eq + std::hash::Hash> Memo<K> {
     const CAPACITY: usize = 12 << 20;
 
     pub fn new() -> Self {
-        Self { texts: FxHashMap::default(), size: 0 }
+        Self { spans: FxHashMap::default(), texts: Vec::new() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&mut self, key: K, make: impl FnOnce() -> String) -> &[u8] {
-        if self.size > Self::CAPACITY {
+        let (start, end) = match self.spans.get(&key) {
+            Some(&span) => span,
+            None => self.insert(key, &make()),
+        };
+        &self.texts[start..end]
+    }
+
+    #[cold]
+    fn insert(&mut self, key: K, text: &str) -> (usize, usize) {
+        let table_size = 2 * self.spans.len() * size_of::<(K, (usize, usize))>();
+        if self.texts.len() + table_size > Self::CAPACITY {
+            self.spans.clear();
             self.texts.clear();
-            self.size = 0;
         }
-        self.texts.entry(key).or_insert_with(|| {
-            let text = make();
-            self.size += text.len() + 2 * size_of::<(K, Box<[u8]>)>();
-            text.into_bytes().into()
-        })
+        let span = (self.texts.len(), self.texts.len() + text.len());
+        self.texts.extend(text.as_bytes());
+        self.spans.insert(key, span);
+        span
     }
 }

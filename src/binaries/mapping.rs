@@ -186,6 +186,12 @@ impl Mapping {
         available(code, 0, self.end - address)
     }
 
+    /// The offset and length of the part of its file that it shows, if that is all there is to it.
+    pub(crate) fn file_span(&self) -> Option<(u64, u64)> {
+        let is_plain = self.patch.is_none() && matches!(self.placement, Placement::File { .. });
+        is_plain.then(|| Some((self.file_offset(self.start)?, self.end - self.start)))?
+    }
+
     /// kcore comes first, as it has the code as the kernel patched it.
     fn kernel_code(&self, address: u64) -> &[u8] {
         match (self.binary.kcore(), &self.placement) {

@@ -17,6 +17,7 @@ enum Position<'r> {
     Leaving(BranchKind, Place<'r>),
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct Path<'r> {
     mappings: &'r [Mapping],
     pub(super) origin: Origin,
@@ -51,9 +52,11 @@ impl<'r> Path<'r> {
             let time_is_estimated = self.origin.time_is_estimated && !exact;
             let origin = Origin { time_is_estimated, ..self.origin };
             emit(Event::Range(Range { origin, cycles, ..self.range(first) }));
+            // The compiler can see that `emit` leaves a copy alone, and need not read it again.
+            let path = *self;
             for pair in steps.windows(2) {
-                self.pass(&pair[0], self.start_of(&pair[1]), emit);
-                emit(Event::Range(self.range(&pair[1])));
+                path.pass(&pair[0], path.start_of(&pair[1]), emit);
+                emit(Event::Range(path.range(&pair[1])));
             }
         }
         self.position = Position::After(last);
@@ -140,7 +143,7 @@ impl<'r> Path<'r> {
         let range = step.range();
         // One rarely true test, so that a caller who ignores branches pays for no guessing.
         if !(range.taken & range.last_kind.is_branch()) & (range.end != to.address) {
-            self.skip(step, to, emit);
+            self.skip(*step, to, emit);
         }
         if let Some(kind) = branch_kind(&range) {
             self.branch(kind, Some(self.last_of(step)), Some(to), emit);
@@ -149,8 +152,8 @@ impl<'r> Path<'r> {
 
     /// The trace has moved on without a branch, so something is missing from it.
     #[cold]
-    fn skip(&self, step: &Step, to: Place<'r>, emit: &mut impl FnMut(Event<'r>)) {
-        self.branch(BranchKind::TraceEnd, Some(self.last_of(step)), None, emit);
+    fn skip(self, step: Step, to: Place<'r>, emit: &mut impl FnMut(Event<'r>)) {
+        self.branch(BranchKind::TraceEnd, Some(self.last_of(&step)), None, emit);
         self.branch(BranchKind::TraceStart, None, Some(to), emit);
     }
 

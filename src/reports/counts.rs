@@ -1,10 +1,10 @@
 //! Counts how often each block ran, so that a report looks at each block once, at the end.
 
 use std::hash::{Hash, Hasher};
+use std::ops::AddAssign;
 use std::ptr;
 
-use rustc_hash::FxHashMap;
-
+use super::tally::{Key, Models, Tally};
 use crate::Isa;
 use crate::binaries::Mapping;
 use crate::flow::Range;
@@ -37,6 +37,14 @@ impl<T> Hash for Same<'_, T> {
     }
 }
 
+impl Same<'_, Mapping> {
+    /// A [`Key::slot`] for an address.
+    #[inline]
+    pub(super) fn slot(self, address: u64) -> usize {
+        ((address >> 2) ^ (address >> 15)) as usize ^ ptr::from_ref(self.0).addr()
+    }
+}
+
 /// The instructions of a range, at their run-time addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Block<'r> {
@@ -55,6 +63,19 @@ impl Hash for Block<'_> {
     }
 }
 
+impl<'r> Key<'r> for Block<'r> {
+    #[inline]
+    fn slot(&self) -> usize {
+        self.mapping.slot(self.start)
+    }
+
+    fn in_models(self, models: &mut Models<'r>) -> Self {
+        let (mapping, shift) = models.of(self.mapping);
+        let [start, end] = [self.start, self.end].map(|address| address.wrapping_add(shift));
+        Self { mapping, start, end, ..self }
+    }
+}
+
 /// How often a block ran, by whether its last instruction was taken.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Runs([u64; 2]);
@@ -70,20 +91,26 @@ impl Runs {
     }
 }
 
+impl AddAssign for Runs {
+    fn add_assign(&mut self, other: Self) {
+        self.0 = [self.0[0] + other.0[0], self.0[1] + other.0[1]];
+    }
+}
+
 #[derive(Debug, Default)]
-pub(super) struct BlockCounts<'r>(FxHashMap<Block<'r>, Runs>);
+pub(super) struct BlockCounts<'r>(Tally<'r, Block<'r>, Runs>);
 
 impl<'r> BlockCounts<'r> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(&mut self, range: &Range<'r>) {
         let Some(mapping) = range.mapping().map(Same) else { return };
         let (start, end, isa) = (range.start(), range.end(), range.isa());
         let block = Block { mapping, start, end, instructions: range.instructions(), isa };
-        self.0.entry(block).or_default().0[usize::from(range.taken())] += 1;
+        self.0.update(block, |runs| runs.0[usize::from(range.taken())] += 1);
     }
 
-    /// In no particular order, which differs from run to run.
+    /// In no particular order, which differs from run to run. A block may come more than once.
     pub(super) fn iter(&self) -> impl Iterator<Item = (Block<'r>, Runs)> {
-        self.0.iter().map(|(&block, &runs)| (block, runs))
+        self.0.iter()
     }
 }

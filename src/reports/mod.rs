@@ -26,6 +26,7 @@ mod export;
 mod losses;
 mod profile;
 mod summary;
+mod tally;
 
 #[cfg(feature = "symbols")]
 pub use calls::{Call, CallTree, Calls, Timeline};

@@ -12,20 +12,21 @@ use crate::Printable;
 use crate::binaries::Mapping;
 use crate::flow::{Branch, BranchKind, Event};
 use crate::reports::counts::Same;
+use crate::reports::tally::{Key, Models, Tally};
 
 /// Makes [`Profiles`] of a flow.
 #[derive(Debug, Default)]
 pub struct Profiler<'r> {
-    ranges: FxHashMap<Pair<'r>, u64>,
-    branches: FxHashMap<Pair<'r>, u64>,
+    ranges: Tally<'r, Pair<'r>, u64>,
+    branches: Tally<'r, Pair<'r>, u64>,
     /// By thread, the branch at which its trace has stopped.
     stops: FxHashMap<Option<u32>, Pair<'r>>,
     /// Such branches, with the address at which the trace went on.
-    resumed: FxHashMap<Pair<'r>, u64>,
+    resumed: Tally<'r, Pair<'r>, u64>,
 }
 
 /// Two run-time addresses with their mappings: the ends of a range, or of a branch.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Pair<'r> {
     addresses: (u64, u64),
     mappings: (Same<'r, Mapping>, Option<Same<'r, Mapping>>),
@@ -55,6 +56,22 @@ impl Hash for Pair<'_> {
     }
 }
 
+impl<'r> Key<'r> for Pair<'r> {
+    #[inline]
+    fn slot(&self) -> usize {
+        self.mappings.0.slot(self.addresses.0).wrapping_add(self.addresses.1 as usize)
+    }
+
+    fn in_models(self, models: &mut Models<'r>) -> Self {
+        let (first, shift) = models.of(self.mappings.0);
+        let second = self.mappings.1.map(|mapping| models.of(mapping));
+        let (from, to) = self.addresses;
+        let to = to.wrapping_add(second.map_or(0, |(_, shift)| shift));
+        let mappings = (first, second.map(|(mapping, _)| mapping));
+        Self { addresses: (from.wrapping_add(shift), to), mappings }
+    }
+}
+
 impl<'r> Profiler<'r> {
     /// Nothing counted so far.
     pub fn new() -> Self {
@@ -68,12 +85,12 @@ impl<'r> Profiler<'r> {
             Event::Range(range) => {
                 let Some(mapping) = range.mapping() else { return };
                 let addresses = (range.start(), range.last_address());
-                let pair = Pair { addresses, mappings: (Same(mapping), None) };
-                *self.ranges.entry(pair).or_default() += 1;
+                let pair = Pair { addresses, mappings: (Same(mapping), Some(Same(mapping))) };
+                self.ranges.update(pair, |count| *count += 1);
             }
             Event::Branch(branch) => {
                 if let Some(pair) = Pair::of(branch) {
-                    *self.branches.entry(pair).or_default() += 1;
+                    self.branches.update(pair, |count| *count += 1);
                 }
                 if branch.from().is_none() || branch.to().is_none() {
                     self.stop_or_start(*branch);
@@ -90,29 +107,18 @@ impl<'r> Profiler<'r> {
         if let Some((stop, to)) = stop.zip(branch.to()) {
             let addresses = (stop.addresses.0, to);
             let mappings = (stop.mappings.0, branch.target_mapping().map(Same));
-            *self.resumed.entry(Pair { addresses, mappings }).or_default() += 1;
+            self.resumed.update(Pair { addresses, mappings }, |count| *count += 1);
         }
         self.stops.extend(Pair::of(&branch).map(|pair| (thread, pair)));
     }
 
-    /// A thread that stopped at a branch goes on at its target, unless a filter hid the way there.
-    /// So that is believed only of a branch that the trace elsewhere shows going to the same place.
-    fn join_resumed(&mut self) {
-        for (pair, count) in self.resumed.drain() {
-            let Some(seen) = self.branches.get_mut(&pair) else { continue };
-            *seen += count;
-            let stop = Pair { addresses: (pair.addresses.0, 0), mappings: (pair.mappings.0, None) };
-            self.branches.entry(stop).and_modify(|stops| *stops = stops.saturating_sub(count));
-        }
-        self.branches.retain(|_, count| *count > 0);
-    }
-
     /// The result. Kernel code whose ELF file was not found is left out, and logged.
-    pub fn finish(mut self) -> Profiles {
-        self.join_resumed();
+    pub fn finish(self) -> Profiles {
+        let branches = join_resumed(self.branches, &self.resumed);
         let mut by_binary = FxHashMap::default();
         let mut left_out = BTreeSet::new();
-        for (Pair { addresses: (first, last), mappings: (Same(mapping), _) }, count) in self.ranges
+        for (Pair { addresses: (first, last), mappings: (Same(mapping), _) }, count) in
+            self.ranges.iter()
         {
             let binary = mapping.binary();
             let Some(offsets) = offset(mapping, first).zip(offset(mapping, last)) else {
@@ -122,9 +128,7 @@ impl<'r> Profiler<'r> {
             let new = || BinaryProfile::new(Arc::clone(binary), binary.build_id(), true);
             by_binary.entry(Same(&**binary)).or_insert_with(new).ranges.add(offsets, count);
         }
-        for (Pair { addresses: (from, to), mappings: (Same(source), target) }, count) in
-            self.branches
-        {
+        for (Pair { addresses: (from, to), mappings: (Same(source), target) }, count) in branches {
             let target = target.filter(|target| Arc::ptr_eq(target.0.binary(), source.binary()));
             let to = target.and_then(|target| target.0.file_offset(to)).unwrap_or(OUTSIDE);
             let profile = by_binary.get_mut(&Same(&**source.binary()));
@@ -143,6 +147,24 @@ impl<'r> Profiler<'r> {
         by_binary.into_values().for_each(|profile| profiles.insert(profile));
         profiles
     }
+}
+
+/// A thread that stopped at a branch goes on at its target, unless a filter hid the way there.
+/// So that is believed only of a branch that the trace elsewhere shows going to the same place.
+fn join_resumed<'r>(
+    branches: Tally<'r, Pair<'r>, u64>,
+    resumed: &Tally<'r, Pair<'r>, u64>,
+) -> FxHashMap<Pair<'r>, u64> {
+    let (mut branches, mut models) = branches.finish();
+    for (pair, count) in resumed.iter() {
+        let pair = pair.in_models(&mut models);
+        let Some(seen) = branches.get_mut(&pair) else { continue };
+        *seen += count;
+        let stop = Pair { addresses: (pair.addresses.0, 0), mappings: (pair.mappings.0, None) };
+        branches.entry(stop).and_modify(|stops| *stops = stops.saturating_sub(count));
+    }
+    branches.retain(|_, count| *count > 0);
+    branches
 }
 
 /// A range may run past the end of its mapping, as into code that the kernel patched.
