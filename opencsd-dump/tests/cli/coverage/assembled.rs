@@ -150,7 +150,7 @@ fn thumb_path() -> Vec<Step> {
 }
 
 #[test]
-#[cfg_attr(not(tools), ignore = "needs OPENCSD_TEST_TOOLS")]
+#[cfg_attr(not(all(bundled, tools)), ignore = "needs OPENCSD_TEST_TOOLS and the bundled OpenCSD")]
 fn a_return_in_an_it_block_is_a_branch_and_data_is_none() {
     let scene = Scene::new([thread(1, link(THUMB, Isa::T32, "/bin/app"), thumb_path())]);
     let run = on(&scene.save(), "coverage");
@@ -161,7 +161,7 @@ fn a_return_in_an_it_block_is_a_branch_and_data_is_none() {
 }
 
 #[test]
-#[cfg_attr(not(tools), ignore = "needs OPENCSD_TEST_TOOLS")]
+#[cfg_attr(not(all(bundled, tools)), ignore = "needs OPENCSD_TEST_TOOLS and the bundled OpenCSD")]
 fn copies_of_a_build_share_their_branches_and_other_builds_only_their_lines() {
     let rebuilt = format!("{THUMB}\nnop");
     let binaries = [(THUMB, "/bin/app"), (THUMB, "/bin/copy"), (&rebuilt, "/bin/rebuilt")];
