@@ -10,6 +10,8 @@ pub enum GapCause {
     Unsynchronised,
     /// Bytes that are not valid trace, or that contradict the trace unit's registers.
     BadTrace,
+    /// The trace ends inside a packet, as a capture from a probe usually does.
+    Incomplete,
     /// The trace unit produced trace faster than it could be carried away.
     Overflow,
     /// The trace contradicts the code that it was decoded against.
@@ -40,6 +42,7 @@ impl GapCause {
         match self {
             Self::Unsynchronised => "unsynchronised",
             Self::BadTrace => "bad-trace",
+            Self::Incomplete => "incomplete",
             Self::Overflow => "overflow",
             Self::CodeMismatch => "code-mismatch",
             Self::Limit => "limit",

@@ -123,6 +123,7 @@ pub fn meaning(cause: GapCause) -> &'static str {
              a larger buffer keeps more"
         }
         GapCause::BadTrace => "the bytes are damaged, or the registers are not the trace unit's",
+        GapCause::Incomplete => "the trace ends inside a packet",
         GapCause::Overflow => "the trace unit overflowed; trace less, with address filters",
         GapCause::CodeMismatch => {
             "the trace contradicts the code; check that the binaries are those that ran"

@@ -45,6 +45,8 @@ struct State {
     offset: u64,
     /// The offset after the latest byte; `None` before the first.
     end: Option<u64>,
+    /// Whether all bytes have come, so that a bad packet is one that was cut short.
+    is_ending: bool,
 }
 
 impl State {
@@ -60,6 +62,7 @@ impl State {
             message: None,
             offset: 0,
             end: None,
+            is_ending: false,
         }
     }
 }
@@ -138,6 +141,7 @@ impl UnitDecoder {
         sink: &mut S,
     ) -> Result<(), DecodeError> {
         let Some(end) = self.state.end else { return Ok(()) };
+        self.state.is_ending = true;
         let mut output = Output { state: &mut self.state, statistics: &mut self.statistics, sink };
         if let Progress::Stopped(_) = self.tree.finish(cache, &mut output)? {
             output.stopped(end);
@@ -170,8 +174,11 @@ struct Output<'a, S> {
 
 impl<S: Sink> Output<'_, S> {
     /// The first cause stands: what follows an error is usually more errors.
-    fn open_gap(&mut self, cause: GapCause, offset: u64) {
+    fn open_gap(&mut self, mut cause: GapCause, offset: u64) {
         let state = &mut *self.state;
+        if state.is_ending && cause == GapCause::BadTrace {
+            (cause, state.message) = (GapCause::Incomplete, None);
+        }
         let gap = state.open_gap.get_or_insert(Gap::new(cause, Some(state.trace_id), offset, 0));
         gap.message = gap.message.take().or(state.message.take());
     }

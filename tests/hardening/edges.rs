@@ -1,5 +1,4 @@
-//! The ends of the address space and of a block of frames, past which upstream's memory cache and
-//! deformatter read.
+//! The ends of the address space, of a block of frames and of the trace.
 
 use opencsd::{Framing, Protocol};
 use test_support::{Unit, frames};
@@ -57,5 +56,16 @@ fn a_port_capture_that_is_cut_before_its_first_frame_says_nothing() {
         let mut lines = story(&Case { framing: Framing::Tpiu, ..raw });
         lines.dedup();
         assert_eq!(lines, ["unsynchronised"], "{length} bytes");
+    }
+}
+
+#[test]
+fn trace_that_ends_inside_a_packet_is_not_called_damaged() {
+    let ret = 0xd65f_03c0_u32.to_le_bytes().to_vec();
+    let address = [0x9d, 0, 0x10, 0, 0, 0, 0, 0, 0];
+    for length in 1..address.len() {
+        let mut case = ete_atom_at(0x1000, Code::At(0x1000, ret.clone()));
+        case.trace.extend(&address[..length]);
+        assert_eq!(story(&case), ["1000-1004", "incomplete"], "{length} bytes");
     }
 }
