@@ -39,7 +39,7 @@ pub enum Command {
     Instructions(path::Args),
     /// Which lines, functions and branches ran, and which did not
     Coverage(coverage::Args),
-    /// Write a fragment of the trace and its code to -o DIR, as a snapshot for trc_pkt_lister
+    /// Write a fragment and its code to -o DIR, as a snapshot for trc_pkt_lister
     Snapshot(snapshot::Args),
     /// Exact counts of ranges and branches, for a compiler or BOLT, from one or more inputs
     Profile(crate::profile::Args),

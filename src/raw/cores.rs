@@ -95,15 +95,16 @@ impl Core {
 
     /// The registers of a typical trace unit on such a core, set to trace instructions only.
     ///
-    /// The return stack is on: trace that was made without it decodes the same, while the reverse
-    /// would give a wrong path and no error.
+    /// The return stack is on: trace that was made without it decodes the same, unless it has Q
+    /// elements, while the reverse would give a wrong path and no error.
     pub(super) fn registers(self, protocol: Protocol) -> Vec<(Register, u32)> {
         use Register::*;
         let etmv4 = |features, version, sizes| {
             vec![(Trcconfigr, 0x1001), (Trcidr0, features), (Trcidr1, version), (Trcidr2, sizes)]
         };
         let control = if protocol == Protocol::Ptm { 1 << 29 } else { 0 };
-        let etmv3 = |version, features| vec![(Etmcr, control), (Etmidr, version), (Etmccer, features)];
+        let etmv3 =
+            |version, features| vec![(Etmcr, control), (Etmidr, version), (Etmccer, features)];
         match (protocol, self.architecture, self.profile) {
             (Protocol::Etmv4, V7, M) => etmv4(0x0800_06e1, 0x4100_f400, 0x4),
             (Protocol::Etmv4, _, M) => etmv4(0x2800_06e1, 0x4100_f454, 0x4),

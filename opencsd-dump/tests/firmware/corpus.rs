@@ -33,7 +33,8 @@ fn first_buffer(directory: &Path) -> (Vec<u8>, Framing) {
 /// The first buffer as a raw capture of one unit, with the snapshot's dumps as images.
 fn as_capture(directory: &Path, recording: &Recording, unit: &Unit, images: &Folder) -> Capture {
     let (config, (trace, framing)) = (&unit.config, first_buffer(directory));
-    let architecture = format!("{}-{}", config.architecture(), config.profile()).replace("r3", ".3");
+    let architecture =
+        format!("{}-{}", config.architecture(), config.profile()).replace("r3", ".3");
     let mut capture = Capture::from_bytes(trace, config.protocol()).framing(framing);
     capture = capture.core(&architecture).unwrap();
     for &register in config.protocol().registers() {
@@ -83,14 +84,12 @@ fn a_raw_capture_gives_the_elements_of_its_snapshot() {
 }
 
 #[test]
-#[cfg_attr(not(corpus), ignore = "needs OPENCSD_CORPUS")]
+#[cfg_attr(not(all(corpus, bundled)), ignore = "needs OPENCSD_CORPUS and the bundled OpenCSD")]
 fn the_default_registers_decode_a_real_cortex_m55() {
     let directory = corpus::path("snapshots/armv8_1m_branches");
     let run = |line: &str| Run::of(dump(line).current_dir(&directory));
-    let raw = run(
-        "elements --packets trace.bin --protocol etmv4 --core cortex-m55 \
-         --image range1.bin@0x1e008 --image range2.bin@0x4f9a02",
-    );
+    let raw = run("elements --packets trace.bin --protocol etmv4 --core cortex-m55 \
+         --image range1.bin@0x1e008 --image range2.bin@0x4f9a02");
     assert_eq!((raw.status, raw.stderr.as_str()), (0, ""));
     assert_eq!(raw.stdout, run("elements --packets .").stdout);
 }
@@ -105,7 +104,8 @@ fn real_trace_is_told_from_real_frames() {
             let capture = Capture::from_bytes(trace.clone(), protocol).framing(given).trace_id(1);
             let warnings = capture.recording().unwrap().warnings().concat();
             let advice = format!("try --framing {actual:?}").to_lowercase();
-            let as_due = if given == actual { warnings.is_empty() } else { warnings.ends_with(&advice) };
+            let as_due =
+                if given == actual { warnings.is_empty() } else { warnings.ends_with(&advice) };
             assert!(as_due, "{directory:?} as {given:?}: {warnings}");
         }
     }

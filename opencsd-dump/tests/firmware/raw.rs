@@ -5,7 +5,7 @@ use std::fs::File;
 use serde_json::json;
 use test_support::etmv3::{Packets, Reason};
 use test_support::opcodes::{t32, thumb};
-use test_support::{Elf, Encoder, Isa, Program, Rng, Unit, frames, instructions};
+use test_support::{Elf, Isa, Rng, Unit, frames, instructions};
 
 use crate::framing::{through_dstream, through_port};
 use crate::rig::{FLASH, Firmware, printed_ranges, run_in};
@@ -23,17 +23,14 @@ fn the_defaults_decode_trace_with_or_without_its_options() {
         (Unit::ete(), "ete", Isa::A64),
         (Unit::ptm(), "ptm", Isa::A32),
     ];
-    let folder = test_support::Folder::new();
     for (plain, options, isa) in cases {
-        let mut rng = Rng::new(4);
-        let program = Program::random(&mut rng, isa, FLASH, 12);
-        let path = program.walk(&mut rng, 500);
-        folder.write("fw.elf", program.elf().bytes());
+        let firmware = Firmware::in_isa(isa, 4);
+        let folder = firmware.save();
         for unit in [plain, plain.return_stack().timestamps()] {
-            folder.write("trace.bin", Encoder::new(unit).run(&path).finish());
+            folder.write("trace.bin", firmware.trace(unit));
             let line = format!("ranges --json trace.bin --elf fw.elf --protocol {options}");
             let run = run_in(&folder, &line);
-            assert!(printed_ranges(&run) == test_support::ranges(&path), "{options}, {unit:?}");
+            assert!(printed_ranges(&run) == firmware.ranges(), "{options}, {unit:?}");
             assert_eq!(run.stderr, "");
         }
     }
@@ -52,7 +49,10 @@ fn etmv3_decodes_on_a_cortex_m4() {
     let mut packets = Packets::new(Unit::etmv3());
     packets.sync().isync(Reason::TraceOn, FLASH, Isa::T32, 0).atoms("EE").raw(&[0x01]).atoms("E");
     folder.write("trace.bin", packets.finish());
-    folder.write("fw.elf", Elf::executable(FLASH, &thumb(&[t32::NOP, t32::BX])).arm32().bytes());
+    folder.write(
+        "fw.elf",
+        Elf::executable(FLASH, &thumb(&[t32::NOP, t32::BX, t32::NOP])).arm32().bytes(),
+    );
     let ranges = printed_ranges(&run_in(&folder, line));
     assert!(ranges.iter().map(|range| range.start).eq([FLASH, FLASH + 2, FLASH]));
 }

@@ -17,8 +17,14 @@ pub struct Firmware {
 
 impl Firmware {
     pub fn new(seed: u64) -> Self {
+        Self::in_isa(Isa::T32, seed)
+    }
+
+    pub fn in_isa(isa: Isa, seed: u64) -> Self {
         let mut rng = Rng::new(seed);
-        let program = Program::random(&mut rng, Isa::T32, FLASH, 12);
+        let mut program = Program::random(&mut rng, isa, FLASH, 12);
+        // A system's OpenCSD cannot read a two-byte instruction that ends an image.
+        program.code.extend([0; 4]);
         let path = program.walk(&mut rng, 300);
         Self { program, path }
     }
@@ -100,7 +106,9 @@ pub fn ranges(recording: &Recording) -> Vec<Range> {
 
 pub fn elements(recording: &Recording) -> Vec<Element> {
     let items = recording.items(&Options::new()).map(|listed| listed.unwrap().item);
-    items.filter_map(|item| if let Item::Element(element) = item { Some(element) } else { None }).collect()
+    items
+        .filter_map(|item| if let Item::Element(element) = item { Some(element) } else { None })
+        .collect()
 }
 
 /// Runs the program in a folder.
