@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use opencsd::reports::{BinaryProfile, ProfileError, ProfileFormat, Profiler, Profiles};
+use opencsd::snapshot;
 
 use crate::args::{Common, WrongUsage};
 use crate::input::Input;
@@ -103,7 +104,12 @@ fn merge(paths: &[PathBuf], common: &Common) -> anyhow::Result<Profiles> {
                 let problem = "is a profile, to which --cpu, --pid, --tid and --time cannot apply";
                 bail!(WrongUsage(format!("{} {problem}", name())));
             }
-            return Profiles::read_autofdo(text, &common.finder()).with_context(name);
+            return Profiles::read_autofdo(text, &common.finder()).with_context(|| {
+                format!(
+                    "cannot read {} as a profile (a list of inputs needs an @ before its name)",
+                    name()
+                )
+            });
         }
         let made = common.open(path).and_then(|input| {
             decode(&Input { jobs, shows_progress: input.shows_progress && is_alone, ..input })
@@ -136,7 +142,7 @@ fn decode(input: &Input) -> anyhow::Result<Profiles> {
 /// Opens an input that is text, which no recording is.
 fn open_text(path: &Path, common: &Common) -> io::Result<Option<Box<dyn BufRead>>> {
     let mut reader: Box<dyn BufRead> = match path == Path::new("-") {
-        _ if common.raw.protocol.is_some() => return Ok(None),
+        _ if common.raw.protocol.is_some() || snapshot::is_snapshot(path) => return Ok(None),
         true if !io::stdin().is_terminal() => Box::new(io::stdin().lock()),
         false if path.is_file() => Box::new(BufReader::new(File::open(path)?)),
         _ => return Ok(None),

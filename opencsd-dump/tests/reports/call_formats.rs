@@ -121,6 +121,18 @@ fn a_timeline_spreads_trace_time_over_the_instructions() {
 }
 
 #[test]
+fn a_thread_in_missing_code_keeps_to_trace_time() {
+    let app = program(BASE, &[("main", &[Svc])]);
+    let thread = |pid, name| Thread::new(pid, name, &app, path(&[&app], "main:0"));
+    let scene = Scene::new([thread(100, "found"), thread(200, "missing")]);
+    let folder = scene.save();
+    std::fs::remove_file(folder.symfs().join("bin/missing")).unwrap();
+    let timeline = dump_in(&folder, "calls --format perfetto").text();
+    assert!(timeline.contains("[missing]"));
+    assert_eq!(replay(&timeline).1, scene.record().slices[0].time.start);
+}
+
+#[test]
 fn the_samples_timeline_has_every_call() {
     let timeline = dump_sample("calls --format perfetto").text();
     let calls = sample::expected()["calls"].as_u64().unwrap() as usize;

@@ -116,6 +116,7 @@ fn a_list_may_be_typed_in_many_ways() {
         fleet.write("list", list);
         profile(&fleet, "@list").fails(1, message);
     }
+    profile(&fleet, "list").fails(1, "needs an @");
     profile(&fleet, "@absent").fails(1, "the list absent");
     profile(&fleet, "0.data absent.data").fails(1, "cannot open absent.data");
 }

@@ -202,7 +202,7 @@ impl<'r, K: Sink> Tracker<'r, K> {
 
     #[cold]
     fn rare_branch(&mut self, branch: Branch<'r>) {
-        self.switch_to(*branch.origin());
+        self.attend(*branch.origin());
         match (branch.kind(), branch.from()) {
             (BranchKind::SystemCall | BranchKind::Interrupt | BranchKind::Exception, Some(at)) => {
                 // It may come between a branch and the first instruction at its target.
@@ -225,7 +225,7 @@ impl<'r, K: Sink> Tracker<'r, K> {
     fn gap(&mut self, gap: &Gap<'r>) {
         match (gap.cause(), gap.address()) {
             (GapCause::UnreadableCode, Some(address)) => {
-                self.switch_to(*gap.origin());
+                self.attend(*gap.origin());
                 self.arrive(address, gap.mapping());
                 self.state.stack.transfer = Transfer::Unreadable;
                 self.hide();
@@ -238,6 +238,14 @@ impl<'r, K: Sink> Tracker<'r, K> {
             }
         }
         self.window = Extent::default();
+    }
+
+    /// Turns to the thread and time of an event that is no range.
+    fn attend(&mut self, origin: Origin) {
+        self.switch_to(origin);
+        if K::IS_TIMED {
+            self.date(origin.time, 0);
+        }
     }
 
     fn hide(&mut self) {
@@ -281,7 +289,7 @@ impl<'r, K: Sink> Tracker<'r, K> {
             tracker.state.stack.shrink();
         });
         if self.parked + self.state.stack.size() > BUDGET / 2 {
-            log::warn!("the call stacks grew too deep to follow, and start afresh");
+            log::warn!("the call stacks are too deep or too many to follow, and start afresh");
             self.for_each_thread(|tracker| {
                 tracker.restart();
                 tracker.state.stack.shrink();
