@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     binary: Vec<String>,
 
-    /// Write one file for each binary into DIR
+    /// Write one file for each binary into DIR, as -o does if it names a directory
     #[arg(long, value_name = "DIR")]
     output_dir: Option<PathBuf>,
 }
@@ -62,19 +62,22 @@ pub fn run(args: &Args, common: &Common) -> anyhow::Result<()> {
         Format::Bolt => ProfileFormat::Bolt,
     };
     let paths = input_list::expand(&args.inputs)?;
-    let Some(directory) = &args.output_dir else {
-        return common.write(|out| match args.choose(&merge(&paths, common)?)?[..] {
-            [profile] => write(profile, format, out),
-            ref several => bail!(WrongUsage(format!(
-                "a profile is of one binary; choose it with --binary, or write a file for each \
-                 with --output-dir: {}",
-                list(several)
-            ))),
-        });
-    };
+    match args.output_dir.as_ref().or(common.output.as_ref().filter(|path| path.is_dir())) {
+        Some(directory) => write_each(args, common, &paths, format, directory),
+        None => common.write(|out| write(args.choose_one(&merge(&paths, common)?)?, format, out)),
+    }
+}
+
+fn write_each(
+    args: &Args,
+    common: &Common,
+    paths: &[PathBuf],
+    format: ProfileFormat,
+    directory: &Path,
+) -> anyhow::Result<()> {
     fs::create_dir_all(directory)
         .with_context(|| format!("cannot make {}", directory.display()))?;
-    let profiles = merge(&paths, common)?;
+    let profiles = merge(paths, common)?;
     let chosen = args.choose(&profiles)?;
     let mut failures = 0;
     for profile in &chosen {
@@ -165,6 +168,19 @@ impl Args {
         }
         all.retain(|p| self.binary.is_empty() || self.binary.iter().any(|name| is_called(p, name)));
         Ok(all)
+    }
+
+    fn choose_one<'a>(&self, profiles: &'a Profiles) -> anyhow::Result<&'a BinaryProfile> {
+        let chosen = self.choose(profiles)?;
+        let (count, list) = (chosen.len(), list(&chosen));
+        let problem = match (&chosen[..], &self.binary[..]) {
+            ([profile], _) => return Ok(profile),
+            (_, []) => format!("{count} binaries ran: {list}; choose one with --binary"),
+            _ => format!(
+                "--binary matches {count} different builds: {list}; give one build ID or path"
+            ),
+        };
+        bail!(WrongUsage(format!("{problem}, or write a profile for each with --output-dir")))
     }
 }
 

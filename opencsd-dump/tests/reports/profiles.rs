@@ -124,7 +124,9 @@ fn each_binary_gets_a_file_of_its_own_inside_the_directory() {
     stems.sort();
     assert_eq!(stems, ["binary", "rf___n", "same", "same", &long[1..101]]);
     dump_in(&folder, "profile").fails(2, "--output-dir");
-    dump_in(&folder, "profile --binary same").fails(2, "/a/same, /b/same");
+    dump_in(&folder, "profile --binary same").fails(2, "2 different builds: /a/same, /b/same");
+    dump_in(&folder, "profile --binary same -o out").current_dir(folder.path()).text();
+    assert_eq!(fs::read_dir(folder.path().join("out")).unwrap().count(), 3);
     assert!(dump_in(&folder, "profile --binary b/same").text().ends_with("// /b/same\n\n"));
 }
 

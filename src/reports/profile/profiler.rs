@@ -113,6 +113,7 @@ impl<'r> Profiler<'r> {
     }
 
     /// The result. Kernel code whose ELF file was not found is left out, and logged.
+    #[allow(clippy::mutable_key_type, reason = "mappings and binaries are compared by address")]
     pub fn finish(self) -> Profiles {
         let branches = join_resumed(self.branches, &self.resumed);
         let mut by_binary = FxHashMap::default();
@@ -151,6 +152,7 @@ impl<'r> Profiler<'r> {
 
 /// A thread that stopped at a branch goes on at its target, unless a filter hid the way there.
 /// So that is believed only of a branch that the trace elsewhere shows going to the same place.
+#[allow(clippy::mutable_key_type, reason = "mappings and binaries are compared by address")]
 fn join_resumed<'r>(
     branches: Tally<'r, Pair<'r>, u64>,
     resumed: &Tally<'r, Pair<'r>, u64>,
