@@ -96,7 +96,8 @@ pub fn container(rng: &mut Rng, mut perf: PerfData) -> Vec<u8> {
     perf.big_endian = rng.one_in(5);
     let kind = rng.pick(&[kind::COMPRESSED, kind::COMPRESSED2]);
     perf.compression = rng.one_in(4).then(|| Compression { kind, chunk: rng.range(30..500) });
-    rng.pick(&[PerfData::file, PerfData::file, PerfData::pipe, PerfData::unfinished])(&perf)
+    let forms = [PerfData::file, PerfData::file, PerfData::pipe, PerfData::unfinished];
+    rng.pick(&forms)(&perf)
 }
 
 /// What sets `scene` apart, for messages.
