@@ -18,6 +18,8 @@ use crate::{Deformatter, Deframed, Framing, Gap, Protocol};
 const STEP_BUDGET: usize = 24 << 20;
 /// How many batches may be decoded ahead, beyond one for each unit.
 pub(super) const MAX_AHEAD: usize = 32;
+/// The fewest bytes between cuts. Each stands for one or two steps, so most pieces fit one batch.
+const PIECE_SIZE: usize = 8 << 10;
 /// The granularity of cuts in bytes.
 const SCAN_SIZE: usize = 128;
 /// How many of its bytes after a synchronisation point a piece decodes before it takes over.
@@ -113,7 +115,6 @@ impl Plan {
         // Without times on them, the order of one CPU's fragments from several threads is unknown.
         let in_order =
             recording.timing.moments_are_times || !fragments.iter().any(|f| f.per_thread);
-        let batches = 2 * recording.units.len() + MAX_AHEAD;
         let mut plan = Self {
             recording: Arc::clone(recording),
             options: options.clone(),
@@ -122,7 +123,7 @@ impl Plan {
             first_losses: Vec::new(),
             timed,
             merged_by_time: timed && in_order,
-            batch_size: (STEP_BUDGET / size_of::<Step>() / batches).max(256),
+            batch_size: 0,
         };
         let mut latest_strands = vec![None; recording.units.len()];
         // Merging by time keeps the order of the strands only within one lane: a CPU's buffer.
@@ -141,6 +142,10 @@ impl Plan {
             lane_ends.extend(last.map(|strand| (lane, strand)));
             plan.add_losses(last, index, strays);
         }
+        // A unit has a batch in the merge, one for the rest of its piece and one for its next
+        // piece, and their vectors have room to spare.
+        let batches = 6 * plan.lanes() + MAX_AHEAD;
+        plan.batch_size = (STEP_BUDGET / size_of::<Step>() / batches).max(256);
         plan
     }
 
@@ -153,9 +158,7 @@ impl Plan {
     fn add_strands(&mut self, index: usize, latest_strands: &mut [Option<usize>]) -> Vec<Gap> {
         let recording = &*self.recording;
         let fragment = &recording.fragments[index];
-        // A byte of trace stands for one or two steps, so most pieces fit one batch.
-        let piece_size = (self.batch_size * 2 / 5).max(8 << 10);
-        let (surveys, losses) = survey(recording, fragment, piece_size);
+        let (surveys, losses) = survey(recording, fragment);
         for Survey { unit, offset, cuts, first_search, .. } in surveys {
             let cpu = recording.units[unit].cpu;
             if !self.options.wants_cpu(cpu) {
@@ -183,6 +186,22 @@ impl Plan {
             self.pieces.extend(cuts.map(|cut| Piece { strand, cut }));
         }
         losses
+    }
+
+    /// The most units that can be in the middle of a strand at once. Idle CPUs do not count.
+    pub(super) fn lanes(&self) -> usize {
+        let lanes = if self.merged_by_time {
+            self.strands.iter().filter(|strand| strand.next.is_none()).count()
+        } else {
+            let fragments = self.strands.chunk_by(|a, b| a.fragment == b.fragment);
+            fragments.map(<[Strand]>::len).max().unwrap_or(0)
+        };
+        lanes.max(1)
+    }
+
+    /// How many bytes to decode before seeing whether a batch is full. One can stand for 24 steps.
+    pub(super) fn chunk_size(&self) -> usize {
+        (self.batch_size / 64).next_multiple_of(16)
     }
 
     pub(super) fn fragment(&self, strand: &Strand) -> &Fragment {
@@ -218,7 +237,7 @@ pub(super) fn route(recording: &Contents, fragment: &Fragment, unit: usize) -> u
 }
 
 /// Finds the units in a fragment, where to cut their trace, and the bytes that belong to none.
-fn survey(recording: &Contents, fragment: &Fragment, piece_size: usize) -> (Vec<Survey>, Vec<Gap>) {
+fn survey(recording: &Contents, fragment: &Fragment) -> (Vec<Survey>, Vec<Gap>) {
     const UNSEEN: u8 = u8::MAX;
     const STRAY: u8 = u8::MAX - 1;
     let mut surveys: Vec<Survey> = Vec::new();
@@ -240,7 +259,7 @@ fn survey(recording: &Contents, fragment: &Fragment, piece_size: usize) -> (Vec<
                 let mut units = fragment.units.iter().copied();
                 *slot =
                     units.find(|&u| route(recording, fragment, u) == trace_id).map_or(STRAY, |u| {
-                        surveys.push(Survey::new(recording, fragment, u, offset, piece_size));
+                        surveys.push(Survey::new(recording, fragment, u, offset));
                         surveys.len() as u8 - 1
                     });
             }
@@ -253,7 +272,7 @@ fn survey(recording: &Contents, fragment: &Fragment, piece_size: usize) -> (Vec<
             }
         });
         if cursor.position < fragment.bytes.len() {
-            surveys.iter_mut().for_each(|survey| survey.cut_at(cursor.position, piece_size));
+            surveys.iter_mut().for_each(|survey| survey.cut_at(cursor.position));
         }
         behind = (cursor.position - start.position == SCAN_SIZE).then_some(start);
     }
@@ -277,18 +296,12 @@ struct Survey {
 }
 
 impl Survey {
-    fn new(
-        recording: &Contents,
-        fragment: &Fragment,
-        unit: usize,
-        offset: u64,
-        piece_size: usize,
-    ) -> Self {
+    fn new(recording: &Contents, fragment: &Fragment, unit: usize, offset: u64) -> Self {
         let protocol = recording.units[unit].config.protocol();
         // Only these protocols restate all that matters after each synchronisation point.
         let can_cut = matches!(protocol, Protocol::Etmv4 | Protocol::Ete)
             && matches!(fragment.framing, Framing::Raw | Framing::Aligned);
-        let due = if can_cut { offset as usize + piece_size } else { usize::MAX };
+        let due = if can_cut { offset as usize + PIECE_SIZE } else { usize::MAX };
         let search = SyncSearch::new(protocol);
         let first_search = Some(search);
         Self { unit, offset, cuts: Vec::new(), due, protocol, search, first_search, found: None }
@@ -303,10 +316,10 @@ impl Survey {
         }
     }
 
-    fn cut_at(&mut self, handover: usize, piece_size: usize) {
+    fn cut_at(&mut self, handover: usize) {
         if let Some((cursor, sync, _)) = self.found.take_if(|(_, _, bytes)| *bytes >= OVERLAP) {
             self.cuts.push(Cut { cursor, sync, handover });
-            self.due = handover + piece_size;
+            self.due = handover + PIECE_SIZE;
             self.search = SyncSearch::new(self.protocol);
         }
     }

@@ -49,7 +49,7 @@ impl Supply {
     pub(super) fn new(plan: &Arc<Plan>) -> Self {
         let units = &plan.recording.units;
         let workers = plan.options.thread_count().min(plan.pieces.len()).saturating_sub(1);
-        let lanes = if plan.merged_by_time { units.len().max(1) } else { 1 };
+        let lanes = if plan.merged_by_time { plan.lanes() } else { 1 };
         let mut configs = HashMap::new();
         let kinds = units.iter().enumerate();
         let kinds = kinds.map(|(n, unit)| *configs.entry(unit.config.without_id()).or_insert(n));

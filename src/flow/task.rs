@@ -66,8 +66,6 @@ impl Task {
         let config = &plan.recording.units[strand.unit].config;
         let next_cut = plan.cut_after(self.piece);
         let end = next_cut.map_or(plan.fragment(strand).bytes.len(), |cut| cut.handover);
-        // One byte can stand for 24 steps.
-        let chunk_size = (plan.batch_size / 64).next_multiple_of(16);
 
         // Keys differ from thread to thread.
         reader.decoder.forget_code();
@@ -77,7 +75,7 @@ impl Task {
             if filling.size() >= plan.batch_size + grace {
                 break;
             }
-            let until = end.min(reader.cursor.position + chunk_size);
+            let until = end.min(reader.cursor.position + plan.chunk_size());
             reader.read((plan, strand), until, &mut tools.cache, &mut filling)?;
         }
         self.position = reader.cursor.position;
@@ -120,10 +118,14 @@ impl Task {
         let mut reader = Reader { cursor, decoder };
         if let Some(cut) = &piece.cut {
             collector.watch(cut.sync);
-            let mut filling =
-                Filling::new(plan, config, &mut tools.keys, &mut collector, &mut self.batch);
-            reader.read((plan, strand), cut.handover, &mut tools.cache, &mut filling)?;
-            filling.close(cut.handover as u64, false);
+            // The steps are dropped chunk by chunk, so that the batch stays small.
+            while reader.cursor.position < cut.handover {
+                let until = cut.handover.min(reader.cursor.position + plan.chunk_size());
+                let mut filling =
+                    Filling::new(plan, config, &mut tools.keys, &mut collector, &mut self.batch);
+                reader.read((plan, strand), until, &mut tools.cache, &mut filling)?;
+                filling.close(until as u64, false);
+            }
             self.entry = collector.seam(config);
         }
         collector.watch(plan.cut_after(self.piece).map_or(u64::MAX, |cut| cut.sync));

@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use opencsd::{Decoder, Element, ElementKind, Framing, InstructionKind, Isa, Item};
+use opencsd::{
+    Config, Decoder, Element, ElementKind, Framing, Image, InstructionKind, Isa, Item, Protocol,
+};
 
 use crate::random::{Processes, Random};
 use crate::trace::{NOP, RET, Trace, Unit, decode, jump, program};
@@ -35,24 +37,71 @@ fn compare(seed: u64, words: u32, packets: usize, damaged: bool) -> Vec<Item> {
 #[test]
 fn generated_trace() {
     let mut seen = HashSet::new();
+    let [mut exceptions, mut q_elements, mut unreadable] = [0; 3];
     for item in (0..60).flat_map(|seed| compare(seed, 64, 4000, false)) {
-        if let Item::Element(element) = item {
-            if let ElementKind::Range(range) = element.kind {
+        let Item::Element(element) = item else { continue };
+        match element.kind {
+            ElementKind::Range(range) => {
                 seen.insert((range.isa, range.last_kind, range.conditional));
             }
+            ElementKind::Exception(_) => exceptions += 1,
+            ElementKind::UnknownPath { .. } => q_elements += 1,
+            ElementKind::Unreadable { .. } => unreadable += 1,
+            _ => {}
         }
     }
     // The comparison is only worth as much as the generator reaches.
+    assert!([exceptions, q_elements, unreadable].iter().all(|&count| count > 100));
     for case in [
         (Isa::A64, InstructionKind::Call, false),
         (Isa::A64, InstructionKind::ExceptionReturn, false),
         (Isa::A64, InstructionKind::Wait, false),
-        (Isa::A64, InstructionKind::Other, false),
+        (Isa::A64, InstructionKind::Other, false), // an exception inside a block
         (Isa::A32, InstructionKind::Jump, true),
         (Isa::T32, InstructionKind::Call, false),
         (Isa::T32, InstructionKind::ImpliedReturn, true), // conditional through an IT block alone
     ] {
         assert!(seen.contains(&case), "no range like {case:?}");
+    }
+}
+
+/// Long runs of atoms and addresses, which random packets seldom make, in frames that cut them up.
+#[test]
+fn programs_that_really_ran() {
+    use test_support::{Encoder, Isa::*, Program, Rng, Walk, frames, instructions};
+
+    for (seed, isas) in (0..16).zip([&[A64][..], &[A32, T32]].into_iter().cycle()) {
+        let rng = &mut Rng::new(seed);
+        let program = Program::random_mixed(rng, isas, 0x40_0000, 50);
+        let path = Walk { interrupt_one_in: Some(200), ..Walk::new(5000) }.through(&program, rng);
+        let mut unit = test_support::Unit::etmv4();
+        unit = if seed & 2 == 0 { unit } else { unit.return_stack() };
+        unit = if seed & 4 == 0 { unit } else { unit.cycle_counts().timestamps() };
+        let raw = Encoder::new(unit).run(&path).finish();
+        let (framing, trace) = match seed & 8 {
+            0 => (Framing::Raw, raw),
+            _ => (Framing::Aligned, frames::format(&[(unit.trace_id, &raw)])),
+        };
+        let config = unit.registers().into_iter().fold(
+            Config::builder(Protocol::Etmv4),
+            |config, (name, value)| {
+                let register =
+                    Protocol::Etmv4.registers().iter().find(|known| known.name() == name);
+                config.register(*register.unwrap(), value)
+            },
+        );
+        let builder = Decoder::builder().unit(config.build().unwrap()).framing(framing);
+        let [expected, actual] = [false, true].map(|shortcuts| {
+            let image = Image::new().with(program.base, &program.code[..]);
+            let decoder = builder.clone().block_cache(shortcuts).build(image);
+            decode(&mut decoder.unwrap(), &trace, usize::MAX)
+        });
+        assert_same(&actual, &expected, &format!("seed {seed}"));
+        let counts = actual.iter().map(|item| match item {
+            Item::Element(Element { kind: ElementKind::Range(range), .. }) => range.instructions,
+            _ => 0,
+        });
+        assert_eq!(counts.map(u64::from).sum::<u64>(), instructions(&path), "seed {seed}");
     }
 }
 

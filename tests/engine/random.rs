@@ -24,8 +24,11 @@ impl Random {
     }
 
     pub fn unit(&mut self) -> Unit {
+        let ete = self.one_in(2);
         Unit {
-            ete: self.one_in(2),
+            ete,
+            m_profile: !ete && self.one_in(4),
+            check_code: self.one_in(8),
             return_stack: self.one_in(2),
             wfi_is_waypoint: self.one_in(2),
             max_speculation: if self.one_in(4) { 5 } else { 0 },
@@ -88,6 +91,7 @@ impl Random {
                 52 => trace.q(self.below(6)).address_in(address, isa),
                 53 if unit.ete => trace.source_address(address),
                 54 => trace.bytes(&[0x02, self.below(0x80) as u8]), // timestamp
+                // Trace On, an event, an unchanged context, a cycle count.
                 55 => trace.bytes(&[[0x04, 0x71, 0x80, 0x10][self.below(4) as usize]]),
                 // A context in any exception level and security state.
                 56 => trace.bytes(&[
@@ -97,6 +101,7 @@ impl Random {
                         | (self.below(2) as u8) << 5,
                 ]),
                 57 if unit.max_speculation > 0 => trace.bytes(&[0x31 + self.below(7) as u8]), // mispredict, cancel
+                58 if !unit.ete => trace.bytes(&[0x07]), // exception return
                 _ => {
                     isa = [Isa::A64, Isa::A32, Isa::T32][self.below(3) as usize];
                     if self.one_in(3) { trace.sync() } else { trace }.enter(

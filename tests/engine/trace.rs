@@ -33,7 +33,7 @@ pub fn program(opcodes: &[u32]) -> Image<'static> {
     Image::new().with(0x1000, a64(opcodes))
 }
 
-/// The settings of a trace unit that the tests vary. Q elements and context IDs are always supported.
+/// The settings of a trace unit and its decoder that the tests vary. Q elements and context IDs are always supported.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Unit {
     pub ete: bool,
@@ -42,6 +42,7 @@ pub struct Unit {
     pub wfi_is_waypoint: bool,
     pub max_speculation: u32,
     pub trace_id: u8,
+    pub check_code: bool,
 }
 
 impl Unit {
@@ -71,7 +72,8 @@ impl Unit {
     }
 
     pub fn decoder<M: Memory>(self, memory: M, shortcuts: bool) -> Decoder<M> {
-        Decoder::builder().unit(self.config()).block_cache(shortcuts).build(memory).unwrap()
+        let builder = Decoder::builder().unit(self.config()).check_code(self.check_code);
+        builder.block_cache(shortcuts).build(memory).unwrap()
     }
 
     /// What `trace` says ran, which must not depend on the shortcuts.
