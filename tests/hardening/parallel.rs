@@ -1,5 +1,7 @@
 //! Workers decode a damaged recording, and hand their decoders to one another.
 
+use std::thread;
+
 use opencsd::Recording;
 use opencsd::binaries::Finder;
 use opencsd::flow::{Event, Options, Origin};
@@ -39,10 +41,13 @@ fn workers_decode_a_damaged_recording_as_one_thread_does() {
         let file = PerfFile::open(folder.perf_data()).unwrap();
         let recording = file.recording(&Finder::new().symfs(folder.symfs())).unwrap();
 
-        // The workers go first, so that they also race to open the binaries.
-        let found = outline(&recording, 4);
+        // Two flows with workers go first, so that they also race to open the binaries.
+        let (found, beside) = thread::scope(|scope| {
+            let beside = scope.spawn(|| outline(&recording, 2));
+            (outline(&recording, 4), beside.join().unwrap())
+        });
         let count = |what| found.iter().filter(|event| event.1 == what).count();
         assert!(count("gap") > 20 && count("range") > 2000, "{sink:?}: too much or little damage");
-        assert!(found == outline(&recording, 1), "{sink:?}");
+        assert!(found == beside && found == outline(&recording, 1), "{sink:?}");
     }
 }

@@ -70,3 +70,21 @@ fn a_decoder_can_change_threads_in_the_middle_of_a_trace() {
         assert_eq!(items, case.push(&mut case.decoder(), 50));
     }
 }
+
+#[test]
+fn a_callback_can_build_and_use_another_decoder() {
+    for protocol in PROTOCOLS {
+        let case = damaged(protocol, &mut Rng::new(6));
+        let expected = case.push(&mut case.decoder(), usize::MAX);
+        let (mut outer, mut items) = (case.decoder(), Vec::new());
+        let mut keep = |item| {
+            if items.len() % 40 == 0 {
+                assert_eq!(case.push(&mut case.decoder(), usize::MAX), expected);
+            }
+            items.push(item);
+        };
+        outer.feed(&case.trace, &mut keep).unwrap();
+        outer.finish(keep).unwrap();
+        assert_eq!(items, expected);
+    }
+}

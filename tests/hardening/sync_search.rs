@@ -85,3 +85,14 @@ fn a_reset_at_any_byte_leaves_nothing_behind() {
         }
     }
 }
+
+#[test]
+fn an_stm_sync_in_mid_byte_is_listed_the_same_at_any_chunk_size() {
+    // One nibble of junk, 21 of 0xf and a zero; then the version packet, and the value 0x42.
+    let shifted = [&[0xf7][..], &[0xff; 10], &[0xf0, 0x00, 0x43, 0x24]].concat();
+    for junk in 0..20 {
+        let case = software::case(Protocol::Stm, &[&vec![0x41; junk], &shifted]);
+        assert_eq!(story(&case), ["unsynchronised", "value 42"]);
+        (2..16).for_each(|chunk| drop(case.check(chunk)));
+    }
+}
