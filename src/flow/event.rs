@@ -206,7 +206,8 @@ impl<'r> Branch<'r> {
     }
 
     /// The address of the branch or system call, or of the instruction that an interrupt or
-    /// exception will return to. `None` where the trace starts.
+    /// exception will return to. `None` where the trace starts, and for an exception whose return
+    /// address it does not give, as when one handler is chained to another.
     #[inline]
     pub fn from(&self) -> Option<u64> {
         self.from.map(|place| place.address)

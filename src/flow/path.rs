@@ -15,6 +15,8 @@ enum Position<'r> {
     After(Step),
     /// On the way from somewhere, to an address that the trace has not given yet.
     Leaving(BranchKind, Place<'r>),
+    /// On the way to the handler of an exception that has no return address in the trace.
+    Entering(BranchKind),
 }
 
 #[derive(Clone, Copy)]
@@ -65,7 +67,7 @@ impl<'r> Path<'r> {
     /// Ends the trace here.
     pub(super) fn stop(&mut self, emit: &mut impl FnMut(Event<'r>)) {
         match std::mem::replace(&mut self.position, Position::Unknown) {
-            Position::Unknown => {}
+            Position::Unknown | Position::Entering(_) => {}
             Position::After(step) => {
                 let kind = branch_kind(&step.range()).unwrap_or(BranchKind::TraceEnd);
                 self.branch(kind, Some(self.last_of(&step)), None, emit);
@@ -92,7 +94,12 @@ impl<'r> Path<'r> {
                 self.arrive(place, emit);
                 place
             }
-            (_, None) => return self.stop(emit),
+            (Position::Unknown, None) => return,
+            (_, None) => {
+                self.stop(emit);
+                self.position = Position::Entering(kind);
+                return;
+            }
         };
         self.position = Position::Leaving(kind, from);
     }
@@ -118,7 +125,7 @@ impl<'r> Path<'r> {
         let is_branching = match self.position {
             Position::Unknown => false,
             Position::After(step) => branch_kind(&step.range()).is_some(),
-            Position::Leaving(..) => true,
+            Position::Leaving(..) | Position::Entering(_) => true,
         };
         match place {
             Some(place) if is_branching => self.arrive(place, emit),
@@ -135,6 +142,7 @@ impl<'r> Path<'r> {
             Position::Unknown => self.branch(BranchKind::TraceStart, None, Some(to), emit),
             Position::After(step) => self.pass(step, to, emit),
             &Position::Leaving(kind, from) => self.branch(kind, Some(from), Some(to), emit),
+            &Position::Entering(kind) => self.branch(kind, None, Some(to), emit),
         }
     }
 

@@ -6,6 +6,7 @@ use opencsd::{
     MemorySpaces, Profile, Protocol, Register, Security, StmMessage, SyncLoss, TraceOnReason,
     Transaction,
 };
+use opencsd::{flow, raw::Capture};
 use test_support::etmv4::{self, Packets};
 use test_support::opcodes::{a64, t32, thumb, words};
 use test_support::{Unit, frames};
@@ -117,8 +118,9 @@ fn a_cortex_m_chains_one_handler_to_another() {
     let mut packets = Packets::new();
     packets.isa(test_support::Isa::T32).start(0x1000).atom(true).exception_return();
     packets.exception(15, 0xffff_fffe).address(0x1000).atom(true);
+    let trace = packets.finish();
     let code = Image::new().with(0x1000, thumb(&[t32::BX_LR]));
-    expect! { elements(decoder(config), code, &packets.finish()),
+    expect! { elements(decoder(config), code, &trace),
         TraceOn(_),
         Context(self::Context { isa: Isa::T32, is_64_bit: false, .. }),
         Range(r) if (r.last_size, r.last_kind) == (2, InstructionKind::ImpliedReturn),
@@ -126,6 +128,19 @@ fn a_cortex_m_chains_one_handler_to_another() {
         Exception(self::Exception { number: 15, tail_chained: true, .. }),
         Range(r) if r.start == 0x1000,
     }
+
+    let folder = test_support::Folder::new();
+    let capture = Capture::from_bytes(trace, Protocol::Etmv4).core("cortex-m7").unwrap();
+    let capture = capture.register(Register::Trcconfigr, 1);
+    let capture = capture.image(folder.write("flash", thumb(&[t32::BX_LR])), 0x1000).unwrap();
+    let recording = capture.recording().unwrap();
+    let branches = recording.flow(&Default::default()).filter_map(|event| match event.unwrap() {
+        flow::Event::Branch(branch) => Some((branch.kind().name(), branch.from(), branch.to())),
+        _ => None,
+    });
+    let at = Some(0x1000);
+    let expected = [("exception-return", at, None), ("interrupt", None, at), ("return", at, None)];
+    assert_eq!(branches.skip(1).collect::<Vec<_>>(), expected);
 }
 
 #[test]
