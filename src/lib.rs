@@ -41,7 +41,7 @@
 //! | `recording` | `Recording`, and the modules `binaries`, `flow` and `reports`; the others imply it |
 //! | `perf` (default) | `perf`: recordings by Linux perf and Android simpleperf |
 //! | `snapshot` | `snapshot` and `raw`: Arm's snapshot directories, and captures from probes |
-//! | `symbols` | function names and source lines, and the reports that need them |
+//! | `symbols` | function names and source lines; profiles, coverage and call stacks |
 //! | `disasm` | disassembly |
 //!
 //! The package's `docs/library.md` has a decode loop for each layer.

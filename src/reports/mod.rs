@@ -24,8 +24,11 @@ mod disassembly;
 #[cfg(feature = "snapshot")]
 mod export;
 mod losses;
+#[cfg(feature = "symbols")]
 mod profile;
 mod summary;
+#[cfg(feature = "symbols")]
+mod survey;
 mod tally;
 
 #[cfg(feature = "symbols")]
@@ -39,5 +42,6 @@ pub use disassembly::Disassembly;
 #[cfg(feature = "snapshot")]
 pub use export::{ExportError, write_snapshot};
 pub use losses::{Loss, Losses};
+#[cfg(feature = "symbols")]
 pub use profile::{BinaryProfile, ProfileError, ProfileFormat, Profiler, Profiles};
 pub use summary::{Summary, ThreadTotal};

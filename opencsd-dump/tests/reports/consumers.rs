@@ -117,20 +117,22 @@ fn bolt_finds_every_edge() {
 
 #[test]
 #[cfg_attr(not(all(tools, corpus)), ignore = "needs OPENCSD_TEST_TOOLS and OPENCSD_CORPUS")]
-fn bolt_rejects_only_the_runs_in_code_that_it_cannot_model() {
+fn bolt_gets_runs_in_all_the_code_that_it_can_model_and_in_no_other() {
     // The PLT, two of the start-up functions and `interpret`: they jump to computed addresses.
     const UNMODELLED: [std::ops::Range<u64>; 3] = [0x970..0xaa0, 0xc90..0xd00, 0x1000..0x1114];
     let case = Case::known_path();
-    let profile = case.profile("bolt");
-    let runs = profile.lines().filter(|line| !line.starts_with('B')).filter_map(|line| {
+    let (profile, hex) = (case.profile("bolt"), |digits| u64::from_str_radix(digits, 16).unwrap());
+    assert_eq!(case.perf2bolt(&profile), [0, 0]);
+    let runs = profile.lines().filter(|line| !line.starts_with('B')).map(|line| {
         let words: Vec<_> = line.split(' ').collect();
-        let first = u64::from_str_radix(words[1], 16).unwrap();
-        UNMODELLED
-            .iter()
-            .any(|code| code.contains(&first))
-            .then(|| words[3].parse::<u64>().unwrap())
+        ((hex(words[2]) - hex(words[1])) / 4 + 1) * words[3].parse::<u64>().unwrap()
     });
-    assert_eq!(case.perf2bolt(&profile), [runs.sum(), 0]);
+    let ranges = ["work-1.txt", "work-2.txt"].map(corpus::known_path).concat();
+    let modelled = ranges.iter().filter(|range| {
+        let offset = range.start.wrapping_sub(0x55_0000_0000);
+        offset < 0x2000 && !UNMODELLED.iter().any(|code| code.contains(&offset))
+    });
+    assert_eq!(runs.sum::<u64>(), modelled.map(|range| (range.end - range.start) / 4).sum::<u64>());
     let fdata = fs::read_to_string(case.folder.path().join("fdata")).unwrap();
     assert!(fdata.contains("1 main ") && fdata.contains("0 [unknown] 0 1 by_value/1 0 0 1022\n"));
 }

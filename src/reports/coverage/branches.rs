@@ -5,8 +5,8 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::Module;
-use super::survey::Survey;
 use crate::binaries::Binary;
+use crate::reports::survey::Survey;
 use crate::{DecodeError, InstructionKind, InstructionRange, Isa};
 
 pub(super) struct Branches<'r> {

@@ -4,7 +4,6 @@ mod branches;
 mod drcov;
 mod hits;
 mod lcov;
-mod survey;
 
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -1,6 +1,7 @@
 //! Exact counts of ranges and branches, for compilers and BOLT.
 
 mod balance;
+mod bolt;
 mod profiler;
 mod read;
 mod write;
@@ -14,9 +15,9 @@ use std::{io, iter, thread};
 pub use profiler::Profiler;
 pub use write::ProfileFormat;
 
-use crate::Printable;
 use crate::binaries::{Binary, BuildId};
 use crate::flow::Options;
+use crate::{DecodeError, Printable};
 
 /// The target of a branch that leaves the binary or the trace. An ELF file has its header there.
 const OUTSIDE: u64 = 0;
@@ -76,6 +77,9 @@ pub enum ProfileError {
     /// Reading or writing failed.
     #[error(transparent)]
     Io(#[from] io::Error),
+    /// OpenCSD could not examine the binary's code.
+    #[error(transparent)]
+    Decode(#[from] DecodeError),
     /// The text is not a whole AutoFDO profile.
     #[error("line {line}: expected {expected}; only whole profiles in AutoFDO text can be merged")]
     #[non_exhaustive]

@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
-use super::balance::{Balance, Run};
-use super::{BUILD_ID_LENGTH, BinaryProfile, OUTSIDE, ProfileError};
+use super::balance::Balance;
+use super::{BUILD_ID_LENGTH, BinaryProfile, OUTSIDE, ProfileError, bolt};
 use crate::binaries::Segment;
 
 /// The address that llvm-profgen gives to all code outside the binary.
@@ -29,7 +29,7 @@ impl BinaryProfile {
         match format {
             ProfileFormat::AutoFdo => self.write_autofdo(&mut out)?,
             ProfileFormat::Llvm => self.write_llvm(&Links::of(self)?, &mut out)?,
-            ProfileFormat::Bolt => self.write_bolt(&Links::of(self)?, &mut out)?,
+            ProfileFormat::Bolt => bolt::write(self, &Links::of(self)?, &mut out)?,
         }
         Ok(out.flush()?)
     }
@@ -72,31 +72,10 @@ impl BinaryProfile {
         let branches = self.branches().filter_map(|(from, to, count)| line(from, to?, count));
         write_section(out, "->", Vec::from_iter(branches.chain(entries)).into_iter())
     }
-
-    /// BOLT counts an edge without a taken branch only where a run spans it. It takes `f` for a
-    /// return if it finds a call before the run.
-    fn write_bolt(&self, links: &Links, out: &mut impl Write) -> io::Result<()> {
-        let balance = Balance::of(self);
-        for Run { first, last, count, follows_call } in balance.runs() {
-            if let Some((first, last)) = links.address(first).zip(links.address(last)) {
-                let kind = if follows_call { 'f' } else { 'F' };
-                writeln!(out, "{kind} {first:x} {last:x} {count}")?;
-            }
-        }
-        let place = |offset: Option<u64>| {
-            offset.and_then(|at| links.address(at)).map_or("X:0".into(), |at| format!("{at:x}"))
-        };
-        let branches = self.branches().map(|(from, to, count)| (Some(from), to, count));
-        let entries = balance.entries().map(|(to, count)| (None, Some(to), count));
-        for (from, to, count) in branches.chain(entries) {
-            writeln!(out, "B {} {} {count} 0", place(from), place(to))?;
-        }
-        Ok(())
-    }
 }
 
 /// A binary's executable segments, in order of offset.
-struct Links(Vec<Segment>);
+pub(super) struct Links(Vec<Segment>);
 
 impl Links {
     fn of(profile: &BinaryProfile) -> Result<Self, ProfileError> {
@@ -111,7 +90,7 @@ impl Links {
         Err(ProfileError::NoElf { path: profile.path().to_owned(), reason })
     }
 
-    fn address(&self, offset: u64) -> Option<u64> {
+    pub(super) fn address(&self, offset: u64) -> Option<u64> {
         let segment = self.0[..self.0.partition_point(|s| s.offset <= offset)].last()?;
         let within = offset - segment.offset;
         segment.address.checked_add(within).filter(|_| within < segment.size)
