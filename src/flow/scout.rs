@@ -14,7 +14,9 @@ pub(super) struct Scout {
 impl Scout {
     pub(super) fn new(plan: &Plan, strand: &Strand, cursor: Cursor) -> Option<Self> {
         let config = &plan.recording.units[strand.unit].config;
-        let decoder = UnitDecoder::new(config, Settings::default()).ok()?;
+        // A cache takes its memory when it is first used, and there is no code to put in it.
+        let settings = Settings { block_cache: false, ..Settings::default() };
+        let decoder = UnitDecoder::new(config, settings).ok()?;
         Some(Self { reader: Reader { cursor, decoder }, cache: BlockCache::new().ok()? })
     }
 

@@ -81,6 +81,7 @@ impl Tracker {
     /// Returns whether the scope changed.
     pub(super) fn observe(&mut self, plan: &Plan, element: &Element) -> bool {
         let before = self.scope;
+        let names_threads = plan.recording.thread_source != ThreadSource::Records;
         match element.kind {
             ElementKind::Timestamp { value: value @ 1.., .. } => {
                 self.date(value);
@@ -96,6 +97,8 @@ impl Tracker {
                     self.start_run(plan, element.offset);
                 }
             }
+            // The first context is about to start the run, and may make looking ahead needless.
+            ElementKind::TraceOn(_) if names_threads && self.context == Context::default() => {}
             ElementKind::TraceOn(_) if !self.settled => self.start_run(plan, element.offset),
             _ => {}
         }
