@@ -79,7 +79,7 @@ pub fn check_instructions(mut input: &[u8]) {
 
 pub fn instruction_seeds() -> Vec<Vec<u8>> {
     let seed = |(choice, isa)| {
-        [vec![choice; 9], Program::random(&mut Rng::new(1), isa, 0x1000, 1).code].concat()
+        [vec![choice; 9], Program::random(&mut Rng::new(1), isa, 0x1000, 2).code].concat()
     };
     [(0, BuiltIsa::A64), (1, BuiltIsa::A32), (2, BuiltIsa::T32)].map(seed).to_vec()
 }

@@ -4,6 +4,7 @@ use std::hint::black_box;
 
 use opencsd::Framing;
 use opencsd::raw::Capture;
+use opencsd::reports::diagnose;
 use test_support::{Rng, frames};
 
 use crate::healthy::{PROTOCOLS, TRACE_ID, healthy};
@@ -14,7 +15,11 @@ const FRAMINGS: [Framing; 4] = [Framing::Raw, Framing::Aligned, Framing::Tpiu, F
 pub fn check(mut input: &[u8]) {
     let [kind, choices] = take(&mut input).map(usize::from);
     let capture = Capture::from_bytes(input.to_vec(), PROTOCOLS[kind / 4 % PROTOCOLS.len()]);
-    match capture.framing(FRAMINGS[kind % 4]).recording() {
+    let capture = capture.framing(FRAMINGS[kind % 4]);
+    if choices >= 0xc0 {
+        black_box(diagnose(&capture));
+    }
+    match capture.recording() {
         Ok(recording) => recording::check(&recording, choices),
         Err(error) => drop(black_box(error.to_string())),
     }

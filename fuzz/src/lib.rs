@@ -9,7 +9,9 @@ pub mod binaries;
 pub mod capture;
 pub mod decoder;
 pub mod framing;
+pub mod mapped;
 pub mod perf;
+pub mod profile;
 mod recording;
 pub mod snapshot;
 

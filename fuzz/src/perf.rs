@@ -19,14 +19,20 @@ pub fn check(input: &[u8]) {
         Err(error) => return drop(black_box(error.to_string())),
     };
     black_box((format!("{file:?}"), file.warnings(), file.events(), file.pmus().count()));
-    let finder = BINARIES.with(|folder| {
-        Finder::new().symfs(folder.symfs()).buildid_dir(folder.path()).vmlinux(folder.vmlinux())
-    });
-    match file.recording(&finder) {
+    match file.recording(&finder()) {
         // A byte added at the end changes the choices, and little else.
         Ok(recording) => recording::check(&recording, input.len()),
         Err(error) => drop(black_box(error.to_string())),
     }
+}
+
+/// Finds the binaries of the seeds, and nothing else on this machine.
+pub fn finder() -> Finder {
+    BINARIES.with(finder_in)
+}
+
+pub fn finder_in(folder: &Folder) -> Finder {
+    Finder::new().symfs(folder.symfs()).buildid_dir(folder.path()).vmlinux(folder.vmlinux())
 }
 
 /// Two processes at the same addresses, and a kernel.
@@ -34,10 +40,10 @@ fn scene() -> Scene {
     let rng = &mut Rng::new(1);
     let threads = [(100, "a"), (200, "b")].map(|(pid, name)| {
         let program = Program::random(rng, Isa::A64, 0x40_0000, 4);
-        Thread::new(pid, name, &program, program.walk(rng, 120))
+        Thread::new(pid, name, &program, program.walk(rng, 50))
     });
     let kernel = Some(Program::random(rng, Isa::A64, 0xffff_8000_0800_0000, 2));
-    Scene { kernel, cpus: 2, slice_steps: 60, sync_period: 64, ..Scene::new(threads) }
+    Scene { kernel, cpus: 2, slice_steps: 25, sync_period: 64, ..Scene::new(threads) }
 }
 
 pub fn seeds() -> Vec<Vec<u8>> {

@@ -1,15 +1,17 @@
 //! What holds for a recording, whichever file it came from.
 
 use std::hint::black_box;
+use std::io::sink;
 
 use opencsd::Recording;
 use opencsd::flow::{Event, Options, Origin};
-use opencsd::reports::Summary;
+use opencsd::reports::{Calls, Coverage, Disassembly, Profiler, Summary, Timeline};
 
 use crate::case::RANGE_LIMIT;
+use crate::profile;
 
 /// A short trace can stand for a very long path.
-const EVENT_LIMIT: usize = 20_000;
+const EVENT_LIMIT: usize = 4000;
 
 /// Decodes in the ways that the bits of `choices` select.
 pub fn check(recording: &Recording, choices: usize) {
@@ -36,11 +38,30 @@ fn events<'r>(
     recording.flow(options).take(EVENT_LIMIT).map_while(Result::ok)
 }
 
-fn report(recording: &Recording, options: &Options) {
-    let mut summary = Summary::new();
-    events(recording, options).for_each(|event| summary.add(&event));
+pub fn report(recording: &Recording, options: &Options) {
+    let (mut summary, mut profiler) = (Summary::new(), Profiler::new());
+    let (mut calls, mut coverage) = (Calls::new(recording), Coverage::new());
+    let mut timeline = Timeline::new(recording, sink());
+    let disassembly = Disassembly::new(recording);
+    for (index, event) in events(recording, options).enumerate() {
+        summary.add(&event);
+        profiler.add(&event);
+        calls.add(&event);
+        coverage.add(&event);
+        timeline.add(&event).unwrap();
+        if let (Event::Range(range), ..8) = (&event, index) {
+            black_box(disassembly.of(range));
+        }
+    }
     black_box((summary.threads(), summary.functions(), summary.lines(), summary.time_span()));
     black_box(summary.losses().missing_binaries());
+    black_box((coverage.lcov(|_| true).ok(), coverage.drcov(|_| true)));
+    profile::write_all(&profiler.finish());
+    timeline.finish().unwrap();
+    let tree = calls.finish();
+    tree.write_indented(sink()).unwrap();
+    tree.write_folded(sink()).unwrap();
+    tree.write_flame_graph(sink()).unwrap();
 }
 
 /// Enough of each event to tell two flows apart.

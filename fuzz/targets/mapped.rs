@@ -1,0 +1,5 @@
+#![no_main]
+
+use opencsd_fuzz::mapped;
+
+opencsd_fuzz::target!(mapped::seeds(), mapped::check);

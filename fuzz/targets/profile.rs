@@ -1,0 +1,5 @@
+#![no_main]
+
+use opencsd_fuzz::profile;
+
+opencsd_fuzz::target!(profile::seeds(), profile::check);
