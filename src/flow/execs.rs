@@ -82,7 +82,7 @@ fn detours(plan: &Plan, strand: &Strand) -> Vec<Detour> {
                 return;
             }
             ElementKind::Timestamp { value: value @ 1.., .. } => {
-                let time = plan.clock().map_or(window.end, |clock| clock.nanoseconds(value));
+                let time = plan.clock.map_or(window.end, |clock| clock.nanoseconds(value));
                 for detour in &mut detours[dated..] {
                     detour.resumed_by = time.min(window.end);
                 }

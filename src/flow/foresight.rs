@@ -8,10 +8,35 @@ use std::collections::VecDeque;
 use super::plan::{Cursor, Plan, Strand};
 use super::scout::Scout;
 use crate::decoder::PULL_SIZE;
+use crate::recording::Clock;
 use crate::{Element, ElementKind};
 
 /// How many bytes ahead a timestamp is sought.
 const REACH: u64 = 16 << 10;
+/// How many strands decide whether the clock fits the records, so that a damaged one does not.
+const SAMPLES: usize = 7;
+
+/// The first timestamp of a strand, if it has one near its start.
+pub(super) fn first_timestamp(plan: &Plan, strand: &Strand) -> Option<u64> {
+    let mut foresight = Foresight::new(plan, strand, Cursor::new(plan.fragment(strand)))?;
+    Some(foresight.after(plan, strand, strand.offset)?.timestamp)
+}
+
+/// Whether a clock puts the trace between the records that it ran between. The last strands tell
+/// most, as they have records on both sides.
+pub(super) fn fits_records(plan: &Plan, clock: Clock) -> bool {
+    // For each bound, how many more strands break it than keep it.
+    let (mut early, mut late) = (0, 0);
+    for strand in plan.strands.iter().rev().take(SAMPLES) {
+        let Some(timestamp) = first_timestamp(plan, strand) else { continue };
+        let (time, window) = (clock.nanoseconds(timestamp), plan.window(strand));
+        late += if time > window.end { 1 } else { -1 };
+        if window.start > 0 {
+            early += if time < window.start { 1 } else { -1 };
+        }
+    }
+    early <= 0 && late <= 0
+}
 
 pub(super) struct Foresight {
     scout: Scout,

@@ -1,11 +1,13 @@
 //! Merges the units' batches into one stream of events, and gives them their times.
 
+use std::cell::OnceCell;
 use std::mem;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use super::batch::{Batch, Mark};
+use super::foresight::first_timestamp;
 use super::path::Path;
 use super::plan::{Loss, Plan};
 use super::supply::{Progress, Supply};
@@ -27,6 +29,8 @@ struct Lane<'r> {
     mark: usize,
     /// The latest timestamp on the recording's clock, if it can be converted.
     time: Option<u64>,
+    /// The first timestamp of the unit's next strand, once it has been sought.
+    ceiling: OnceCell<Option<u64>>,
     path: Path<'r>,
 }
 
@@ -39,6 +43,8 @@ pub(super) struct Merge<'r> {
     turns: Turns,
     current: Option<usize>,
     has_begun: bool,
+    /// The timestamp of the last unit that waited for its turn.
+    latest_timestamp: u64,
     /// The latest time that was given out.
     now: u64,
     /// The same for each thread, whose time must not run backwards even if timestamps are damaged.
@@ -55,6 +61,7 @@ impl<'r> Merge<'r> {
             turns: Turns::default(),
             current: None,
             has_begun: false,
+            latest_timestamp: 0,
             now: 0,
             thread_times: FxHashMap::default(),
             plan,
@@ -94,7 +101,7 @@ impl<'r> Merge<'r> {
         }
         let Some((unit, lane)) = self.current.and_then(|u| Some((u, self.lanes[u].as_mut()?)))
         else {
-            self.current = self.turns.pop();
+            self.current = self.next_unit();
             self.current.inspect(|&unit| self.update_origin(unit));
             return Ok(self.current.is_some());
         };
@@ -116,6 +123,29 @@ impl<'r> Merge<'r> {
         Ok(true)
     }
 
+    /// A unit whose timestamp is later than its next strand's does not wait for that time: the
+    /// timestamp is damaged, and would hold up all the unit's later trace.
+    fn next_unit(&mut self) -> Option<usize> {
+        let is_stuck = |&unit: &usize| {
+            let Some(lane) = &self.lanes[unit] else { return false };
+            let next = self.plan.strands[lane.strand].next.map(|next| &self.plan.strands[next]);
+            let ceiling = lane.ceiling.get_or_init(|| first_timestamp(&self.plan, next?));
+            // A ceiling that the output has already passed is itself the damaged one.
+            let passed = self.latest_timestamp;
+            ceiling.is_some_and(|ceiling| {
+                passed <= ceiling && Some(ceiling) < lane.path.origin.timestamp
+            })
+        };
+        if let Some(unit) = self.turns.overtaken().filter(is_stuck) {
+            self.turns.remove(unit);
+            return Some(unit);
+        }
+        let unit = self.turns.pop()?;
+        let timestamp = self.lanes[unit].as_ref().and_then(|lane| lane.path.origin.timestamp);
+        self.latest_timestamp = timestamp.unwrap_or(self.latest_timestamp);
+        Some(unit)
+    }
+
     fn enter(&mut self, index: usize) {
         let strand = &self.plan.strands[index];
         let cpu = self.recording.units[strand.unit].cpu;
@@ -126,6 +156,7 @@ impl<'r> Merge<'r> {
             step: 0,
             mark: 0,
             time: None,
+            ceiling: OnceCell::new(),
             path: Path::new(self.recording.history.mappings(), cpu),
         });
         let turn =
@@ -168,19 +199,21 @@ impl<'r> Merge<'r> {
         let Some(lane) = &mut self.lanes[unit] else { return };
         let timing = self.recording.timing;
         let strand = &self.plan.strands[lane.strand];
+        // Each strand queues at least once, so that `next_unit` sees which it overtakes.
+        let has_queued = lane.path.origin.timestamp.is_some();
         let timestamp = timestamp.or(lane.path.origin.timestamp);
         lane.path.origin.timestamp = timestamp;
         lane.time = timing.clock.zip(timestamp).map(|(clock, ticks)| clock.nanoseconds(ticks));
         // Trace cannot be younger than its fragment.
         let saved = self.plan.fragment(strand).moment;
-        let is_credible = !timing.moments_are_times || lane.time.is_none_or(|time| time <= saved);
+        let is_credible = self.plan.clock.is_none() || lane.time.is_none_or(|time| time <= saved);
         lane.time = lane.time.filter(|_| is_credible);
         let turn = match (lane.time.or(timestamp), start) {
             (Some(time), _) if self.plan.merged_by_time && is_credible => Turn::Dated(time.max(1)),
             (_, Some(offset)) => Turn::Undated(offset),
             (_, None) => return self.update_origin(unit),
         };
-        if self.turns.is_next(turn) {
+        if has_queued && self.turns.is_next(turn) {
             self.update_origin(unit);
         } else {
             self.turns.push(unit, strand.fragment, turn);
@@ -196,7 +229,9 @@ impl<'r> Merge<'r> {
             let own = self.plan.strands[lane.strand].fragment;
             let first = self.turns.first_fragment().map_or(own, |other| other.min(own));
             let waiting = self.turns.next_time().filter(|_| timing.clock.is_some());
-            let saved = timing.moments_are_times.then_some(self.recording.fragments[first].moment);
+            let has_record_time =
+                timing.moments_are_times && timing.clock.is_some() == self.plan.clock.is_some();
+            let saved = has_record_time.then_some(self.recording.fragments[first].moment);
             let bound = saved.into_iter().chain(waiting).min();
             bound.filter(|_| self.plan.timed).map(|bound| bound.max(self.now))
         });

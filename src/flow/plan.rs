@@ -5,11 +5,12 @@
 //! depend on the recording alone, which keeps the output the same for any number of threads.
 
 use std::collections::HashMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Once, OnceLock};
 
 use super::Options;
 use super::batch::Step;
 use super::execs::Exec;
+use super::foresight;
 use crate::decoder::{Strays, SyncSearch, TRACE_IDS, framing_gap};
 use crate::recording::{Clock, Contents, Fragment, Moment, Window};
 use crate::{Deformatter, Deframed, Framing, Gap, Protocol};
@@ -38,8 +39,12 @@ pub(super) struct Plan {
     pub(super) timed: bool,
     /// Whether they also decide the order of the strands.
     pub(super) merged_by_time: bool,
+    /// Present if timestamps can be compared with the moments of the records.
+    pub(super) clock: Option<Clock>,
     /// How many steps make a batch full.
     pub(super) batch_size: usize,
+    /// Guards the warning that code may have been replaced in the middle of a strand.
+    pub(super) doubt: Once,
 }
 
 /// A gap that belongs to a fragment, and to none of its units.
@@ -123,7 +128,9 @@ impl Plan {
             first_losses: Vec::new(),
             timed,
             merged_by_time: timed && in_order,
+            clock: recording.timing.clock.filter(|_| timed && recording.timing.moments_are_times),
             batch_size: 0,
+            doubt: Once::new(),
         };
         let mut latest_strands = vec![None; recording.units.len()];
         // Merging by time keeps the order of the strands only within one lane: a CPU's buffer.
@@ -146,6 +153,13 @@ impl Plan {
         // piece, and their vectors have room to spare.
         let batches = 6 * plan.lanes() + MAX_AHEAD;
         plan.batch_size = (STEP_BUDGET / size_of::<Step>() / batches).max(256);
+        if plan.clock.is_some_and(|clock| !foresight::fits_records(&plan, clock)) {
+            log::warn!(
+                "the times of the trace disagree with those of its AUX records, so only the \
+                 records decide which code was mapped"
+            );
+            plan.clock = None;
+        }
         plan
     }
 
@@ -214,12 +228,6 @@ impl Plan {
         // The order of a file is no promise: buffers are saved in turn.
         let horizon = if self.recording.timing.moments_are_times { end } else { Moment::MAX };
         Window { start: strand.since, now: end, end, horizon }
-    }
-
-    /// Present if timestamps can be compared with the moments of the records.
-    pub(super) fn clock(&self) -> Option<Clock> {
-        let timing = self.recording.timing;
-        timing.clock.filter(|_| self.timed && timing.moments_are_times)
     }
 
     /// The cut at which a piece ends, unless it ends its strand.

@@ -7,7 +7,7 @@ use super::plan::{Cursor, Plan};
 use super::{execs, threads};
 use crate::memory::copy_code;
 use crate::recording::{Clock, Moment, Region, Thread, ThreadSource, View, Window};
-use crate::{CodeRequest, Context, Element, ElementKind, MemorySpaces};
+use crate::{CodeRequest, Context, Element, ElementKind, MemorySpaces, Printable};
 
 /// Numbers views, as keys for one block cache.
 #[derive(Default)]
@@ -63,7 +63,7 @@ impl Tracker {
     pub(super) fn new(plan: &Plan, strand: usize, start: &Cursor) -> Self {
         let mut tracker = Self {
             strand,
-            clock: plan.clock(),
+            clock: plan.clock,
             window: plan.window(&plan.strands[strand]),
             offset: start.position as u64,
             dated: false,
@@ -182,7 +182,24 @@ impl Tracker {
         let spaces = MemorySpaces::of(&self.context);
         self.regions.rotate_right(1);
         self.regions[0] = plan.recording.history.resolve(&self.scope.view, address, spaces);
+        if let Some(mapping) = self.regions[0].mapping.filter(|_| !self.dated) {
+            self.warn_if_replaced(plan, mapping, address);
+        }
         self.regions[0]
+    }
+
+    /// Only time tells trace of a library from that of another which took its addresses.
+    fn warn_if_replaced(&self, plan: &Plan, mapping: u32, address: u64) {
+        let history = &plan.recording.history;
+        let Some(old) = history.replaced_by(mapping, address, self.window.start) else { return };
+        plan.doubt.call_once(|| {
+            log::warn!(
+                "{} took the addresses of {}, and the trace has no kernel time: a run in which that \
+                 happened is decoded against the later code throughout",
+                Printable(history.mappings()[mapping as usize].binary().path()),
+                Printable(old.binary().path()),
+            );
+        });
     }
 
     pub(super) fn read(&self, plan: &Plan, request: &CodeRequest, buffer: &mut [u8]) -> usize {

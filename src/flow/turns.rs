@@ -48,6 +48,19 @@ impl Turns {
         Some(unit)
     }
 
+    /// A dated unit in the earliest fragment, if a unit in a later fragment would go before it.
+    pub(super) fn overtaken(&self) -> Option<usize> {
+        let &Reverse((time, next, _)) = self.dated.peek()?;
+        let &(first, unit) = self.dated_fragments.first()?;
+        (time != 0 && first < next && self.first_fragment() == Some(first)).then_some(unit)
+    }
+
+    /// Takes a dated unit out of the queue.
+    pub(super) fn remove(&mut self, unit: usize) {
+        self.dated.retain(|&Reverse((.., other))| other != unit);
+        self.dated_fragments.retain(|&(_, other)| other != unit);
+    }
+
     /// Whether a unit with this turn would certainly be the next.
     pub(super) fn is_next(&self, turn: Turn) -> bool {
         matches!(turn, Turn::Dated(time)

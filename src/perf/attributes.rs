@@ -25,11 +25,12 @@ pub(super) struct Attribute {
 impl Attribute {
     fn parse(attribute: Cursor) -> Option<Self> {
         // `sample_id_all` is the 19th bit field, and a big-endian compiler fills bytes from the top.
+        // A tool that converts a file may swap the fields as one number, which leaves it bit 18.
         let sample_id_all = match attribute.endian() {
-            Endian::Little => 0x04,
-            Endian::Big => 0x20,
+            Endian::Little => 1 << 18,
+            Endian::Big => 1 << (63 - 18) | 1 << 18,
         };
-        let has_trailer = attribute.at(42)?.u8()? & sample_id_all != 0;
+        let has_trailer = attribute.at(40)?.u64()? & sample_id_all != 0;
         let fields = attribute.at(24)?.u64()? & (TID | TIME | ID | STREAM_ID | CPU | IDENTIFIER);
         Some(Self {
             pmu_type: attribute.at(0)?.u32()?,

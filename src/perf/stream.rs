@@ -37,8 +37,8 @@ impl<'a> Record<'a> {
         let mut header = || Some((cursor.u32()?, cursor.u16()?, cursor.u16()?));
         let (kind, misc, size) = header().ok_or(Unreadable::Incomplete)?;
         let size = match kind {
-            1..kind::FIRST_OF_SIMPLEPERF => usize::from(size),
-            kind::FIRST_OF_SIMPLEPERF..=0xffff => usize::from(misc) << 16 | usize::from(size),
+            kind::FIRST_OF_SIMPLEPERF..=0x80ff => usize::from(misc) << 16 | usize::from(size),
+            1..=0xffff => usize::from(size),
             _ => return Err(Unreadable::Nonsense),
         };
         if !(HEADER_SIZE..=MAX_JOINED_SIZE).contains(&size) {
@@ -136,11 +136,26 @@ impl Stream<'_> {
             warnings.add(Warning::Text { offset });
             return offset + length;
         }
+        let landmark = self.next_landmark(offset + 1);
+        let next = (offset + 1..landmark).find(|&start| self.looks_like_records(start));
         warnings.add(match problem {
-            Unreadable::Incomplete if self.is_open_ended => Warning::Cut,
+            Unreadable::Incomplete if self.is_open_ended && next.is_none() => Warning::Cut,
             _ => Warning::Damaged { offset },
         });
-        self.next_landmark(offset + 1)
+        next.unwrap_or(landmark)
+    }
+
+    /// Whether so many records of plausible types follow each other that it is hardly chance.
+    fn looks_like_records(&self, start: usize) -> bool {
+        const IN_A_ROW: usize = 3;
+        const PLAUSIBLE_TYPES: u32 = 128;
+        let skip = |offset: usize, _| {
+            let record =
+                Record::parse(self.file.get(offset..self.section.end)?, self.endian, offset);
+            let record = record.ok().filter(|record| record.kind < PLAUSIBLE_TYPES)?;
+            (offset + record.size()).checked_add(record.payload_size().try_into().ok()?)
+        };
+        (0..IN_A_ROW).try_fold(start, skip).is_some()
     }
 
     /// The first landmark at or after `offset`, or the end of the section.

@@ -1,5 +1,7 @@
 //! Threads, processes and their address spaces over time.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 
 use super::address_space::{AddressSpace, Region, Search};
@@ -76,6 +78,8 @@ impl Timeline {
 #[derive(Default)]
 pub(crate) struct History {
     mappings: Vec<Mapping>,
+    /// When each mapping was made, and its address space just before.
+    origins: Vec<(Moment, Cut)>,
     spaces: Vec<AddressSpace>,
     /// The address spaces of each process ID.
     processes: FxHashMap<u32, Timeline>,
@@ -103,6 +107,8 @@ impl History {
             Change::Map(owner, mut mapping) => {
                 mapping.id = self.mappings.len() as u32;
                 let space = self.current_space(moment, owner);
+                let count = self.spaces[space as usize].count_at(Moment::MAX);
+                self.origins.push((moment, Cut { space, in_force: count, known: count }));
                 self.spaces[space as usize].add(moment, mapping.id);
                 self.mappings.push(mapping);
             }
@@ -185,6 +191,17 @@ impl History {
         let spaces = self.processes.get(&pid)?;
         let &(moment, _) = spaces.0.get(1..spaces.count_at(end))?.last()?;
         (moment > start).then_some(moment)
+    }
+
+    /// The other binary that a process had at an address, if a mapping replaced it after `since`.
+    pub(crate) fn replaced_by(&self, id: u32, address: u64, since: Moment) -> Option<&Mapping> {
+        let (made, before) = self.origins[id as usize];
+        if made <= since || before.space == KERNEL {
+            return None;
+        }
+        let old = self.resolve(&View([Some(before), None, None]), address, MemorySpaces::ANY);
+        let (old, new) = (&self.mappings[old.mapping? as usize], &self.mappings[id as usize]);
+        (!Arc::ptr_eq(old.binary(), new.binary())).then_some(old)
     }
 
     /// The thread that switch records put on a CPU, and whether any of them lies in the window.

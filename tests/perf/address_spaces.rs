@@ -6,12 +6,12 @@ use test_support::{Exit, Isa, Step, Unit, Walk, frames};
 
 use crate::rig::*;
 
-/// Plays `story` where trace has timestamps of kernel time, timestamps of another clock, none, and
-/// where not even records have times.
+/// Plays `story` where trace has timestamps of kernel time, timestamps that claim to be that but
+/// are early or late, timestamps of another clock, none, and where not even records have times.
 fn under_every_clock(story: impl Fn(&mut Rig)) {
-    for clock in ["kernel", "other", "records", "none"] {
+    for clock in ["kernel", "early", "late", "other", "records", "none"] {
         let unit =
-            if matches!(clock, "kernel" | "other") { timed() } else { Unit::etmv4().context_id() };
+            if matches!(clock, "records" | "none") { Unit::etmv4().context_id() } else { timed() };
         let mut rig = Rig::new(unit, [0, 1]);
         story(&mut rig);
         match clock {
@@ -22,9 +22,13 @@ fn under_every_clock(story: impl Fn(&mut Rig)) {
                 .records
                 .sort_by_key(|record| matches!(record.kind, kind::AUX | kind::AUXTRACE)),
         }
+        rig.perf.time_conv.as_mut().unwrap().zero = match clock {
+            "early" => 900_000u64.wrapping_neg(),
+            "late" | "other" => 1 << 40,
+            _ => 0,
+        };
         if clock == "other" {
             rig.perf.cpus[1].parameters[7] = 3;
-            rig.perf.time_conv.as_mut().unwrap().zero = 1 << 40;
         }
         println!("clock: {clock}");
         rig.assert_exact();
@@ -109,6 +113,24 @@ fn timestamps_place_a_change_inside_one_run() {
     rig.assert_exact();
 }
 
+#[test]
+fn a_replaced_library_gets_one_warning_unless_kernel_time_places_the_change() {
+    let cases = [(&OTHER, false, 1), (&OTHER, true, 0), (&APP, false, 0)];
+    for (later, has_kernel_time, warnings) in cases {
+        let mut rig = Rig::new(timed(), [0]);
+        rig.perf.time_conv.take_if(|_| !has_kernel_time);
+        for (first, second) in [(&APP, later), (later, &APP)] {
+            let packets = [rig.packets(first), rig.map(second).packets(second)].concat();
+            rig.perf.trace(&frames::format(&[(0x10, packets)]), 0);
+        }
+        let logged = rig.logged();
+        assert_eq!(logged.len(), warnings, "{logged:?}");
+        logged
+            .iter()
+            .for_each(|line| assert_says(line, &["/bin/other took the addresses of /bin/app"]));
+    }
+}
+
 /// A path through `app` from its entry point to a system call.
 pub fn up_to_a_call(rig: &mut Rig, app: &App) -> Vec<Step> {
     let walk = Walk { interrupt_one_in: Some(8), ..Walk::new(2000) };
@@ -128,6 +150,8 @@ fn handler(rig: &mut Rig, app: &App) -> Vec<Step> {
 #[test]
 fn an_exec_inside_one_run_is_found_by_the_entry_point_of_the_program() {
     under_every_clock(|rig| {
+        // Only an earlier run can show that timestamps are early.
+        rig.run(&APP);
         let mut packets = Vec::new();
         for app in [&APP, &OTHER, &APP, &OTHER] {
             if !packets.is_empty() {

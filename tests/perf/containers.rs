@@ -146,6 +146,19 @@ fn attributes_of_any_size_are_read() {
 }
 
 #[test]
+fn the_flags_of_a_big_endian_attribute_may_have_been_swapped_as_one_number() {
+    let mut rig = two_processes();
+    rig.perf.big_endian = true;
+    let mut file = rig.perf.file();
+    let word = |at: usize| u64::from_be_bytes(file[at..at + 8].try_into().unwrap()) as usize;
+    let (entry_size, first) = (word(16), word(24));
+    for (index, attr) in rig.perf.attrs.iter().enumerate() {
+        file[first + index * entry_size + 40..][..8].copy_from_slice(&attr.flags.to_be_bytes());
+    }
+    rig.decode_bytes(&file).assert_ranges(&rig.expected).assert_warnings(&[]);
+}
+
+#[test]
 fn attributes_may_follow_the_data() {
     let rig = two_processes();
     let mut file = rig.perf.file();
@@ -187,7 +200,7 @@ fn records_of_unknown_types_and_longer_records_are_skipped() {
         record.body = record.body.clone().u64(u64::MAX);
     }
     for (index, kind) in [50, 99, 4000, 40_000].into_iter().enumerate() {
-        rig.perf.records.insert(3 * index, Record::new(kind, 0, Fields::new().bytes([0xff; 21])));
+        rig.perf.records.insert(3 * index, Record::new(kind, 2, Fields::new().bytes([0xff; 21])));
     }
     assert_exact_in_every_form(&rig);
     assert!(rig.file().record_counts().any(|count| count == (4000, 1)));

@@ -134,6 +134,22 @@ fn a_bad_size_in_the_last_record_costs_no_other() {
 }
 
 #[test]
+fn records_are_found_again_after_one_with_a_bad_type_or_size() {
+    let rig = two_processes();
+    for whole in [rig.perf.file(), rig.perf.pipe()] {
+        // The mapping that the second process needs comes next.
+        let name = records(&whole).iter().rfind(|record| record.0 == kind::COMM).unwrap().1;
+        for (at, value) in [(0, 0u16), (2, 0x1234), (6, 0), (6, 0xffff)] {
+            let mut file = whole.clone();
+            file[name + at..][..2].copy_from_slice(&value.to_le_bytes());
+            let decoded = rig.decode_bytes(&file);
+            decoded.assert_ranges(&rig.expected).assert_gaps(&[GapCause::LostRecords]);
+            decoded.assert_warnings(&[&format!("offset {name} is damaged")]);
+        }
+    }
+}
+
+#[test]
 fn the_index_of_either_recorder_leads_past_a_damaged_record() {
     for is_simpleperf in [false, true] {
         let mut rig = three_runs();
@@ -143,6 +159,14 @@ fn the_index_of_either_recorder_leads_past_a_damaged_record() {
         let mut file = rig.perf.file();
         let first_aux = records(&file).iter().find(|record| record.0 == kind::AUX).unwrap().1;
         set_word(&mut file, first_aux, 0);
+        // So that no records in a row show the way.
+        let next_aux = records(&rig.perf.file())
+            .iter()
+            .filter(|record| record.0 == kind::AUX)
+            .nth(1)
+            .unwrap()
+            .1;
+        set_word(&mut file, next_aux, 0);
         rig.decode_bytes(&file)
             .assert_ranges(&rig.expected)
             .assert_warnings(&["is damaged", "no AUX record"]);

@@ -1,5 +1,6 @@
 //! A recording that is written run by run, and remembers what it should decode to.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
@@ -219,11 +220,37 @@ impl Rig {
         Decoded::new(&PerfFile::read(bytes).unwrap(), &self.finder, &Options::default())
     }
 
+    /// The warnings that decoding logs.
+    pub fn logged(&self) -> Vec<String> {
+        // Only the first test to get here installs the logger.
+        let _ = log::set_logger(&Log);
+        log::set_max_level(log::LevelFilter::Warn);
+        LOGGED.take();
+        Decoded::new(&self.file(), &self.finder, &Options::new().jobs(1));
+        LOGGED.take()
+    }
+
     /// Checks that the file decodes to what is expected, without gap or warning.
     #[track_caller]
     pub fn assert_exact(&self) {
         self.decode().assert_ranges(&self.expected).assert_gaps(&[]).assert_warnings(&[]);
     }
+}
+
+thread_local!(static LOGGED: RefCell<Vec<String>> = RefCell::default());
+
+struct Log;
+
+impl log::Log for Log {
+    fn enabled(&self, _: &log::Metadata) -> bool {
+        true
+    }
+
+    fn log(&self, record: &log::Record) {
+        LOGGED.with_borrow_mut(|logged| logged.push(record.args().to_string()));
+    }
+
+    fn flush(&self) {}
 }
 
 /// All that came out of a recording.

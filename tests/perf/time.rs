@@ -110,6 +110,45 @@ fn timestamps_of_another_or_an_unknown_counter_are_not_converted() {
 }
 
 #[test]
+fn kernel_time_that_disagrees_with_the_records_is_still_given_and_gets_a_warning() {
+    let mut rig = two_processes();
+    rig.run(&OTHER);
+    let times = rig.decode().times;
+    assert_eq!(rig.logged(), [""; 0]);
+    for zero in [1 << 40, 900_000u64.wrapping_neg()] {
+        rig.perf.time_conv.as_mut().unwrap().zero = zero;
+        let shifted: Vec<_> =
+            times.iter().map(|time| Some(time.unwrap().wrapping_add(zero))).collect();
+        assert_eq!(rig.decode().assert_ranges(&rig.expected).times, shifted);
+        assert_says(rig.logged().concat(), &["disagree"]);
+    }
+}
+
+#[test]
+fn a_run_with_wrong_timestamps_of_any_counter_leaves_the_other_runs_in_order() {
+    // In the runs of `-a`, two CPUs take turns with one thread.
+    for (wrong, ticks) in (0..6).flat_map(|run| [(run, 1 << 50), (run, 1)]) {
+        let mut rig = Rig::new(timed(), [0, 1]);
+        rig.perf.time_conv = None;
+        for first in [0, 2, 4] {
+            let mut runs = [Vec::new(), Vec::new()];
+            for cpu in [0, 1, 0, 1] {
+                let now = rig.on(cpu).perf.cursor.time;
+                if first + cpu == wrong {
+                    rig.thread(PID, 101).perf.at(ticks);
+                }
+                runs[cpu as usize].extend(rig.packets(&APP));
+                rig.thread(PID, PID).perf.at(now + 100 * PAUSE);
+            }
+            rig.later().cpu(0).trace(&runs[0], aux::RAW);
+            rig.later().cpu(1).trace(&runs[1], aux::RAW);
+        }
+        let found = by_thread(&rig.decode().ranges).remove(&Some(PID));
+        assert!(found == by_thread(&rig.expected).remove(&Some(PID)), "run {wrong} at {ticks}");
+    }
+}
+
+#[test]
 fn timed_trace_is_merged_across_cpus() {
     let mut rig = Rig::new(timed(), [0, 1]);
     let mut packets = [Vec::new(), Vec::new()];
