@@ -35,6 +35,9 @@ fn ranges_are_exactly_the_known_paths() {
 #[cfg_attr(not(corpus), ignore = "needs OPENCSD_CORPUS")]
 fn snapshots_of_each_protocol_have_the_instructions_that_the_lister_counts() {
     for name in ["TC2", "tc2-ptm-rstk-t32", "juno-uname-002", "armv8_1m_branches", "src_addr"] {
+        if name == "armv8_1m_branches" && opencsd::library().version < (1, 8, 0) {
+            continue;
+        }
         let listed = corpus::read(format!("snapshots-expected/{name}.txt.xz"));
         let listed = String::from_utf8(listed).unwrap();
         let counts = listed.split("num_i(").skip(1).map(|rest| rest.split_once(')').unwrap().0);
