@@ -104,8 +104,9 @@ impl Case {
     /// Everything that `decoder` gives for the trace in chunks of `chunk` bytes.
     pub fn push(&self, decoder: &mut Decoder<impl Memory>, chunk: usize) -> Vec<Item> {
         let mut items = Vec::new();
-        for chunk in self.trace.chunks(chunk) {
-            decoder.feed(chunk, |item| items.push(item)).unwrap();
+        // Each chunk has an allocation of its own, so that a sanitizer sees a read past its end.
+        for chunk in self.trace.chunks(chunk).map(<[u8]>::to_vec) {
+            decoder.feed(&chunk, |item| items.push(item)).unwrap();
         }
         decoder.finish(|item| items.push(item)).unwrap();
         items
@@ -126,6 +127,10 @@ impl Case {
             let expected = whole.iter().filter(|item| !matches!(item, Item::Packet(_)));
             let expected: Vec<_> = expected.cloned().collect();
             self.compare(&expected, &pulled, "pulled, without packets or the block cache");
+
+            // Only a decoder that lists no packets reads them in place.
+            let mut quick = self.builder().build(self.code.clone()).unwrap();
+            self.compare(&expected, &self.push(&mut quick, chunk), "in chunks, without packets");
         }
         whole
     }
