@@ -139,11 +139,6 @@ impl Packets {
         self.raw(&[0x00, 0x05])
     }
 
-    /// A discard packet.
-    pub fn discard(&mut self) -> &mut Self {
-        self.raw(&[0x00, 0x03])
-    }
-
     /// An event packet for the events in `mask`, from 1 to 15.
     pub fn event(&mut self, mask: u8) -> &mut Self {
         self.raw(&[0x70 | mask])

@@ -39,7 +39,6 @@ pub mod a64 {
     pub const RETAA: u32 = 0xd65f_0bff;
     pub const SVC: u32 = 0xd400_0001;
     pub const ERET: u32 = 0xd69f_03e0;
-    pub const ISB: u32 = 0xd503_3fdf;
 
     pub fn b(offset: i64) -> u32 {
         0x1400_0000 | field(offset, 2, 26)

@@ -2,14 +2,14 @@
 
 use opencsd::Recording;
 use opencsd::flow::{BranchKind, Options};
-use test_support::{Exit, Protocol, Range, Rng, Scene, Slice, Step, Unit, ranges};
+use test_support::{Exit, Range, Rng, Scene, Slice, Step, Unit, ranges};
 
 use crate::seen::{self, Seen, What};
 use crate::{assert_same, cases, for_seeds};
 
 /// Checks that each thread's ranges are its path, each with the process, CPU and time of its slice.
 #[track_caller]
-fn assert_exact(scene: &Scene, slices: &[Slice], seen: &[Seen]) {
+pub fn assert_exact(scene: &Scene, slices: &[Slice], seen: &[Seen]) {
     let case = cases::describe(scene);
     assert_eq!(seen.iter().find(|seen| seen.is_gap()), None, "{case}");
     let known =
@@ -130,7 +130,7 @@ fn timed_output_is_in_order_of_time() {
 }
 
 /// Checks that `scene`, with or without damage, gives the same events however it is decoded, and returns them.
-fn decode_every_way(
+pub fn decode_every_way(
     rng: &mut Rng,
     scene: &Scene,
     damaged: bool,
@@ -162,51 +162,6 @@ fn events_do_not_depend_on_jobs_or_on_push_or_pull() {
         let scene = cases::scene(rng, unit, 800);
         let damaged = cfg!(bundled) && !rng.one_in(4);
         assert!(decode_every_way(rng, &scene, damaged).1.len() > if damaged { 0 } else { 800 });
-    });
-}
-
-/// Fragments of tens of kilobytes, which the flow cuts into pieces at synchronisation points.
-fn long_scene(rng: &mut Rng, unit: Unit) -> Scene {
-    const STEPS: usize = 30_000;
-    let mut scene = cases::scene(rng, unit, STEPS);
-    scene.threads.truncate(3);
-    match scene.rounds_per_buffer {
-        1 => Scene { slice_steps: STEPS, ..scene },
-        _ => Scene { rounds_per_buffer: usize::MAX, ..scene },
-    }
-}
-
-#[test]
-fn long_fragments_decode_to_their_paths() {
-    for_seeds(8, |rng| {
-        let unit = cases::unit_where(rng, cases::is_64_bit);
-        let scene = long_scene(rng, unit);
-        let (_, seen) = decode_every_way(rng, &scene, false);
-        assert_exact(&scene, &scene.record().slices, &seen);
-    });
-}
-
-#[test]
-#[cfg_attr(not(bundled), ignore = "a system library is not safe on damaged trace")]
-fn long_damaged_fragments_decode_as_they_do_uncut() {
-    for_seeds(8, |rng| {
-        // In ETE, damage can make source address packets, whose ranges only the flow splits.
-        let unit = cases::unit_where(rng, |unit| unit.protocol == Protocol::Etmv4);
-        let scene = long_scene(rng, unit);
-        let ((recording, options), seen) = decode_every_way(rng, &scene, true);
-        seen::assert_time_never_runs_backwards_in_a_thread(&seen);
-        // A listing gives each fragment to one decoder.
-        let mut uncut = vec![Vec::new(); scene.cpus as usize];
-        for listed in recording.items(&options).map(Result::unwrap) {
-            if let Some(range) = seen::range_in(&listed.item) {
-                uncut[listed.origin.cpu.unwrap() as usize].push(range);
-            }
-        }
-        for (cpu, uncut) in (0..).zip(uncut) {
-            let own = seen.iter().filter(|seen| seen.origin.cpu == Some(cpu));
-            let cut: Vec<_> = own.filter_map(Seen::range).collect();
-            assert_same(&cut, &uncut, (cases::describe(&scene), cpu));
-        }
     });
 }
 

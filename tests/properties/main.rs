@@ -5,6 +5,7 @@
 #![cfg(feature = "perf")]
 
 mod cases;
+mod cuts;
 mod damage;
 mod decoder;
 mod flow;

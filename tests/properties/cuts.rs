@@ -1,0 +1,89 @@
+//! The flow cuts long fragments into pieces at synchronisation points, which must change nothing.
+
+use test_support::etmv4::{Context, Packets};
+use test_support::opcodes::{a64, words};
+use test_support::perf::{PerfData, aux};
+use test_support::{Elf, Folder, Protocol, Rng, Scene, Unit};
+
+use crate::flow::{assert_exact, decode_every_way};
+use crate::seen::{self, Seen};
+use crate::{assert_same, cases, for_seeds};
+
+/// Fragments of tens of kilobytes.
+fn long_scene(rng: &mut Rng, unit: Unit) -> Scene {
+    const STEPS: usize = 30_000;
+    let mut scene = cases::scene(rng, unit, STEPS);
+    scene.threads.truncate(3);
+    match scene.rounds_per_buffer {
+        1 => Scene { slice_steps: STEPS, ..scene },
+        _ => Scene { rounds_per_buffer: usize::MAX, ..scene },
+    }
+}
+
+#[test]
+fn long_fragments_decode_to_their_paths() {
+    for_seeds(8, |rng| {
+        let unit = cases::unit_where(rng, cases::is_64_bit);
+        let scene = long_scene(rng, unit);
+        let (_, seen) = decode_every_way(rng, &scene, false);
+        assert_exact(&scene, &scene.record().slices, &seen);
+    });
+}
+
+#[test]
+#[cfg_attr(not(bundled), ignore = "a system library is not safe on damaged trace")]
+fn long_damaged_fragments_decode_as_they_do_uncut() {
+    for_seeds(8, |rng| {
+        // In ETE, damage can make source address packets, whose ranges only the flow splits.
+        let unit = cases::unit_where(rng, |unit| unit.protocol == Protocol::Etmv4);
+        let scene = long_scene(rng, unit);
+        let ((recording, options), seen) = decode_every_way(rng, &scene, true);
+        seen::assert_time_never_runs_backwards_in_a_thread(&seen);
+        // A listing gives each fragment to one decoder.
+        let mut uncut = vec![Vec::new(); scene.cpus as usize];
+        for listed in recording.items(&options).map(Result::unwrap) {
+            if let Some(range) = seen::range_in(&listed.item) {
+                uncut[listed.origin.cpu.unwrap() as usize].push(range);
+            }
+        }
+        for (cpu, uncut) in (0..).zip(uncut) {
+            let own = seen.iter().filter(|seen| seen.origin.cpu == Some(cpu));
+            let cut: Vec<_> = own.filter_map(Seen::range).collect();
+            assert_same(&cut, &uncut, (cases::describe(&scene), cpu));
+        }
+    });
+}
+
+/// A decoder that starts at such a point knows less than one that has come through it.
+#[test]
+fn synchronisation_may_restate_the_address_late_and_the_thread_never() {
+    const BASE: u64 = 0x40_0000;
+    let elf = Elf::executable(BASE, &words(&[a64::b(0)]));
+    for_seeds(4, |rng| {
+        let (mut packets, mut expected) = (Packets::new(), Vec::new());
+        let mut tid = 0;
+        while packets.offset() < 100_000 {
+            packets.sync().trace_info();
+            if tid == 0 || rng.one_in(4) {
+                tid = rng.pick(&[100, 101]);
+                packets.address_context(BASE, Context::el(0).context_id(tid));
+            }
+            for _ in 0..2 {
+                let atoms = rng.pick(&[0, 5, 400]);
+                // One to a packet, so that few steps make many bytes.
+                (0..atoms).for_each(|_| _ = packets.atom(true).offset());
+                packets.long_address(BASE);
+                expected.extend(vec![Some(tid); atoms]);
+            }
+        }
+        let mut perf = PerfData::new(Unit::etmv4().context_id(), [0]);
+        perf.thread(100, 100).exec("app").mmap2(BASE, 0x1000, elf.code[0].offset, "/app");
+        perf.fork(100, 101).at(1000).trace(&packets.finish(), aux::RAW);
+        let folder = Folder::new();
+        folder.write(folder.perf_data(), perf.file());
+        folder.install("/app", elf.bytes());
+        let seen = seen::decode(&folder);
+        let ranges = seen.iter().filter(|seen| seen.range().is_some());
+        assert_same(&ranges.map(|seen| seen.origin.tid).collect::<Vec<_>>(), &expected, "threads");
+    });
+}
