@@ -114,6 +114,26 @@ fn branches_are_those_of_the_path() {
 }
 
 #[test]
+fn no_branch_is_invented_where_code_is_missing() {
+    for_seeds(40, |rng| {
+        let unit = Unit { return_stack: false, ..cases::unit_where(rng, cases::is_64_bit) };
+        let mut scenes = std::iter::repeat_with(|| cases::scene(rng, unit, 400));
+        let scene = scenes.find(|scene| scene.kernel.is_some()).unwrap();
+        let folder = scene.save();
+        let missing = rng.pick(&[folder.vmlinux(), folder.symfs().join("bin/app100")]);
+        std::fs::remove_file(missing).unwrap();
+        let seen = seen::decode(&folder);
+        for thread in &scene.threads {
+            let mut real = expected_events(&thread.path).into_iter();
+            let joins = |seen: &&Seen| matches!(seen.what, What::Branch(_, Some(_), Some(_)));
+            let mut branches = seen::of_thread(&seen, thread.tid).filter(joins);
+            let invented = branches.find(|seen| !real.any(|what| what == seen.what));
+            assert_eq!(invented, None, "{}", cases::describe(&scene));
+        }
+    });
+}
+
+#[test]
 fn timed_output_is_in_order_of_time() {
     for_seeds(30, |rng| {
         let unit = rng.pick(&[Unit::etmv4(), Unit::ete()]).timestamps().context_id();
