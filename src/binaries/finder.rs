@@ -158,6 +158,11 @@ impl Finder {
         self
     }
 
+    #[cfg(feature = "perf")]
+    pub(crate) fn has_vmlinux(&self) -> bool {
+        self.vmlinux.is_some()
+    }
+
     /// The addresses that kcore holds, which can be more than the recorded kernel mappings.
     pub(crate) fn kcore_ranges(&self) -> impl Iterator<Item = Range<u64>> {
         let segments = self.kcore.iter().flat_map(|kcore| &kcore.segments);

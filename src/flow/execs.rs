@@ -53,7 +53,7 @@ fn find(plan: &Plan, strand: &Strand) -> Vec<Exec> {
         let now = resumed_by.min(limits.get(&pid).copied().unwrap_or(Moment::MAX));
         let moment = history.last_exec(pid, strand.since, now)?;
         let window = Window { start: now, now, end: now, horizon: now };
-        let view = history.view(strand.unit, Some(thread), Some(false), window);
+        let view = history.view(strand.unit, Some(thread), false, window);
         let mapping = history.resolve(&view, resumes_at, MemorySpaces::ANY).mapping?;
         history.mappings()[mapping as usize].is_entry_point(resumes_at).then(|| {
             limits.insert(pid, moment - 1);

@@ -164,7 +164,7 @@ impl Tracker {
             return View::default();
         }
         let start = if self.dated { now } else { self.window.start };
-        let (unit, in_kernel) = (plan.strands[self.strand].unit, level.map(|level| level > 0));
+        let (unit, in_kernel) = (plan.strands[self.strand].unit, level > Some(0));
         recording.history.view(unit, thread, in_kernel, Window { start, now, ..self.window })
     }
 

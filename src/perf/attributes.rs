@@ -125,6 +125,11 @@ impl Attributes {
         &self.list
     }
 
+    /// Lets the order of the file stand in for the records' times.
+    pub(super) fn ignore_times(&mut self) {
+        self.any_lacks_time = true;
+    }
+
     /// Whether the times of the kernel's records can order all of them.
     pub(super) fn have_times(&self) -> bool {
         !self.list.is_empty() && !self.any_lacks_time

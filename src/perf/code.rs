@@ -91,6 +91,12 @@ impl<'a> Code<'a> {
 
     /// Maps the kernel. What a poke changes depends on time, and the file is not in time order.
     pub(super) fn map_kernel(mut self, builder: &mut Builder) {
+        // A recorder that may not read kallsyms can leave the kernel out altogether.
+        if self.kernel.is_none() && self.finder.has_vmlinux() {
+            let kernel = self.binary(KERNEL, Kind::Kernel, None);
+            let mapping = Mapping::kernel(kernel, self.kernel_space, u64::MAX, "", 0);
+            builder.map(0, Owner::Kernel, mapping);
+        }
         self.kernel_changes.sort_by_key(|(moment, _)| *moment);
         let mut loaded = BTreeMap::<u64, (Moment, Mapping)>::new();
         let (mut poked, mut originals, mut pokes) = (FxHashSet::default(), Vec::new(), Vec::new());

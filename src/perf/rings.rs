@@ -264,8 +264,8 @@ impl<'a> Cutter<'a> {
         {
             let mut saved = run.span.start.max(stretch[0].span().start)
                 ..run.span.end.min(stretch[stretch.len() - 1].span().end);
-            if !run.is_raw() {
-                saved.start += (run.span.start - saved.start).rem_euclid(FRAME_SIZE);
+            if !run.is_raw() && saved.start != run.span.start {
+                saved.start += (run.anchor() - saved.start).rem_euclid(FRAME_SIZE);
             }
             let parts = parts(stretch, &saved);
             if saved != run.span && parts.iter().all(|part| self.is_padding(part)) {

@@ -48,6 +48,7 @@ pub(super) struct TraceRecords {
     /// The CPUs on which tracing started.
     pub(super) active_cpus: BTreeSet<u32>,
     lost_records: u64,
+    has_timed_run: bool,
 }
 
 impl Survey {
@@ -55,7 +56,21 @@ impl Survey {
         file: FileBytes,
         warnings: &mut Warnings,
     ) -> Result<(Self, TraceRecords), Error> {
+        let (survey, trace) = Self::read(file.clone(), Attributes::default(), warnings)?;
+        if !survey.attributes.have_times() || trace.has_timed_run || trace.runs.is_empty() {
+            return Ok((survey, trace));
+        }
+        // Times that were left blank order nothing. The flaws of the file are known by now.
         let mut attributes = Attributes::default();
+        attributes.ignore_times();
+        Self::read(file, attributes, &mut Warnings::default())
+    }
+
+    fn read(
+        file: FileBytes,
+        mut attributes: Attributes,
+        warnings: &mut Warnings,
+    ) -> Result<(Self, TraceRecords), Error> {
         let layout = Layout::read(&file, &mut attributes)?;
         if layout.is_unfinished {
             warnings.add(Warning::Unfinished);
@@ -222,6 +237,7 @@ impl TraceRecords {
         let mut body = record.body;
         match record.kind {
             kind::AUX => {
+                self.has_timed_run |= trailer.time.is_some_and(|time| time != 0);
                 self.runs.extend(Run::new(body.u64()?, body.u64()?, body.u64()?, trailer, moment));
             }
             kind::AUXTRACE => {

@@ -187,7 +187,7 @@ fn plain_trace(
 ) -> Result<FileBytes, Error> {
     let file = &survey.file;
     let is_frame = |buffer: &Buffer| file[buffer.bytes.clone()].starts_with(&ZSTD_MAGIC);
-    if !survey.is_compressed() || !buffers.iter().any(is_frame) {
+    if !(survey.is_compressed() || survey.layout.is_simpleperf) || !buffers.iter().any(is_frame) {
         return Ok(file.clone());
     }
     let (mut inflater, mut plain) = (Inflater::new(Limit::TRACE, file.len())?, Spill::default());

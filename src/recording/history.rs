@@ -213,13 +213,13 @@ impl History {
         Some((threads.at(moment)?, recent))
     }
 
-    /// What a unit sees while it traces a thread. Without the exception level, it sees the kernel
-    /// wherever the process has nothing.
+    /// What a unit sees while it traces a thread. It sees the kernel wherever the process has
+    /// nothing, and only that if it is known to be in the kernel.
     pub(crate) fn view(
         &self,
         unit: usize,
         thread: Option<Thread>,
-        in_kernel: Option<bool>,
+        in_kernel: bool,
         window: Window,
     ) -> View {
         let cut = |space: u32| {
@@ -230,7 +230,7 @@ impl History {
             return View([Some(cut(space)), None, None]);
         }
         let process = match thread {
-            _ if in_kernel == Some(true) => None,
+            _ if in_kernel => None,
             Some(thread) => thread.pid.and_then(|pid| self.processes.get(&pid)),
             None if self.processes.len() == 1 => self.processes.values().next(),
             None => None,
@@ -239,8 +239,7 @@ impl History {
         let current = space_at(window.now);
         // The trace may lie on the other side of an exec.
         let other = [window.end, window.start].map(space_at).into_iter().find(|&s| s != current);
-        let kernel = (in_kernel != Some(false)).then_some(KERNEL);
-        View([current, other.flatten(), kernel].map(|space| space.map(cut)))
+        View([current, other.flatten(), Some(KERNEL)].map(|space| space.map(cut)))
     }
 
     /// Finds what a view has at an address.

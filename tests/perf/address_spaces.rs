@@ -242,3 +242,14 @@ fn without_times_a_mapping_may_be_filed_after_another_thread_used_it() {
     rig.perf.fork(PID, 101);
     rig.run(&library).thread(PID, 101).map(&library).assert_exact();
 }
+
+#[test]
+fn the_order_of_the_file_stands_in_for_times_that_are_blank() {
+    for blank in [0, u64::MAX] {
+        let mut rig = Rig::new(timed(), [0, 1]);
+        rig.run(&APP).exec(&OTHER).on(1).run(&OTHER).on(0).map(&APP).run(&APP);
+        let trailers = rig.perf.records.iter_mut().filter_map(|record| record.trailer.as_mut());
+        trailers.for_each(|(_, trailer)| trailer.time = blank);
+        rig.assert_exact();
+    }
+}

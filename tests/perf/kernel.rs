@@ -57,8 +57,10 @@ fn under_a_kernel_at_el2_a_guest_is_not_decoded_against_the_host() {
     let mut rig = Rig::new(Unit::ete().vmid(), [0]);
     with_vmlinux(&mut rig, &words(&[NOP, RET]));
     rig.perf.kernel_mmap(LOADED, 0x1000, LOADED, "[kernel.kallsyms]_text");
-    rig.run_path(&[Step { level: 2, ..Step::a64(LOADED, 2, Exit::Return) }; 3]);
     run_function(&mut rig, LOADED, 2);
+    // Without a VMID, the encoder puts the kernel at EL1.
+    rig.unit = Unit::ete();
+    run_function(&mut rig, LOADED + 4, 1);
     rig.decode().assert_ranges(&rig.expected[..3]).assert_gaps(&[GapCause::UnreadableCode]);
 }
 
@@ -82,6 +84,25 @@ fn a_kernel_at_a_hidden_address_is_taken_to_be_unmoved() {
     with_vmlinux(&mut rig, &kernel_at(LINKED).code);
     rig.perf.kernel_mmap(0, 0, 0, "[kernel.kallsyms]_text").kernel_mmap(0, 0x4000, 0, "[hidden]");
     run_with_kernel(&mut rig, LINKED);
+    rig.assert_exact();
+}
+
+#[test]
+fn a_vmlinux_serves_a_recording_that_leaves_the_kernel_out() {
+    let mut rig = Rig::new(timed(), [0]);
+    with_vmlinux(&mut rig, &kernel_at(LINKED).code);
+    run_with_kernel(&mut rig, LINKED);
+    rig.assert_exact();
+}
+
+#[test]
+fn the_kernel_is_found_by_its_addresses_at_any_exception_level() {
+    let mut rig = Rig::new(timed(), [0]);
+    with_vmlinux(&mut rig, &words(&[NOP, RET]));
+    rig.perf.kernel_mmap(LOADED, 0x1000, LOADED, "[kernel.kallsyms]_text");
+    for level in 0..=2 {
+        rig.run_path(&[Step { level, ..Step::a64(LOADED, 2, Exit::Return) }; 3]);
+    }
     rig.assert_exact();
 }
 

@@ -294,7 +294,7 @@ fn a_wrapped_run_may_claim_more_than_the_ring_holds() {
     let mut rig = snapshot_rig();
     let frames = rig.frames(&APP);
     let end = 1 << 20;
-    rig.perf.aux(end, 1 << 24, aux::OVERWRITE).auxtrace(end - frames.len() as u64, &frames);
+    rig.perf.aux(end, (1 << 24) + 5, aux::OVERWRITE).auxtrace(end - frames.len() as u64, &frames);
     rig.decode().assert_ranges(&rig.expected).assert_gaps(&[MissingTrace]);
 }
 

@@ -52,6 +52,15 @@ fn each_payload_is_a_zstd_frame_whose_offset_counts_plain_bytes() {
 }
 
 #[test]
+fn a_compressed_payload_needs_no_compressed_record_beside_it() {
+    let mut rig = rig();
+    let frames = rig.frames(&APP);
+    let packed = zstd::encode_all(frames.as_slice(), 0).unwrap();
+    rig.perf.aux(0, frames.len() as u64, 0).auxtrace(0, &packed);
+    rig.decode().assert_ranges(&rig.expected);
+}
+
+#[test]
 fn more_decompressed_trace_than_is_kept_in_memory_is_read() {
     let mut rig = rig();
     rig.perf.compression = COMPRESSED;
