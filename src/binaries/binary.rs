@@ -99,7 +99,7 @@ impl Binary {
     }
 
     /// Whether it is an AArch64 ELF file, so that all its code is A64.
-    #[cfg(feature = "snapshot")]
+    #[cfg(any(feature = "snapshot", feature = "symbols"))]
     pub(crate) fn is_aarch64(&self) -> bool {
         self.elf().is_some_and(|elf| elf.machine == object::elf::EM_AARCH64)
     }

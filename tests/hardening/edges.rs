@@ -26,7 +26,7 @@ fn code_at_the_top_of_the_address_space_is_read_without_wrapping() {
         let address = 0u64.wrapping_sub(below_top);
         let range = format!("{address:x}-{:x}", address.wrapping_add(4));
         for code in [Code::Endless(ret.clone()), Code::At(address, ret.clone())] {
-            assert_eq!(story(&ete_atom_at(address, code)), [range.clone()]);
+            assert_eq!(story(&ete_atom_at(address, code)), [range.as_str()]);
         }
     }
     // No range can end after the last instruction.
