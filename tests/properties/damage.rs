@@ -14,6 +14,12 @@ fn buffers(perf: &mut PerfData) -> Vec<&mut Record> {
     perf.records.iter_mut().filter(|record| record.kind == kind::AUXTRACE).collect()
 }
 
+/// The index of the first of `some` that `all` does not hold in the same order.
+fn first_missing(some: &[Range], all: &[Range]) -> Option<usize> {
+    let mut all = all.iter();
+    some.iter().position(|range| !all.any(|other| other == range))
+}
+
 /// The ranges of those of `slices` that belong to a thread.
 fn ranges_in<'a>(
     scene: &Scene,
@@ -63,8 +69,7 @@ fn damage_in_one_fragment_costs_nothing_in_another() {
                 index,
                 recorded.slices.iter().filter(|slice| slice.buffer != damaged),
             );
-            let mut found = seen::ranges_of_thread(&seen, thread.tid).into_iter();
-            let lost = intact.iter().position(|range| !found.any(|other| other == *range));
+            let lost = first_missing(&intact, &seen::ranges_of_thread(&seen, thread.tid));
             assert_eq!(
                 lost,
                 None,
@@ -142,11 +147,11 @@ fn a_file_cut_at_any_byte_gives_all_that_is_whole_and_a_warning() {
             for (index, thread) in scene.threads.iter().enumerate() {
                 let whole = recorded.slices.iter().filter(|slice| buffer_ends[slice.buffer] <= cut);
                 let found = seen::ranges_of_thread(&seen, thread.tid);
-                assert!(
-                    found.starts_with(&ranges_in(&scene, index, whole)),
-                    "{case}: whole trace is missing"
-                );
-                assert!(ranges(&thread.path).starts_with(&found), "{case}: ranges that never ran");
+                // The thread's earlier slices may lie in another CPU's buffer, past the cut.
+                let whole = ranges_in(&scene, index, whole);
+                assert_eq!(first_missing(&whole, &found), None, "{case}: whole trace is missing");
+                let invented = first_missing(&found, &ranges(&thread.path));
+                assert_eq!(invented, None, "{case}: ranges that never ran");
             }
         }
     });
