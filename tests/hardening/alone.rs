@@ -85,7 +85,7 @@ fn many_decoders_leak_nothing() {
 }
 
 #[test]
-#[ignore = "takes a minute"]
+#[ignore = "slow"]
 fn a_million_decoders_leak_nothing() {
     alone(&[], || decoders_leak_nothing(1_000_000));
 }
