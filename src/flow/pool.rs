@@ -11,6 +11,11 @@ use super::plan::Plan;
 use super::task::{Task, Tools};
 use crate::DecodeError;
 
+/// Waking a worker takes longer than decoding a fragment of fewer bytes than this.
+const TINY_FRAGMENT: usize = 1 << 10;
+/// How many such fragments are worth it.
+const TINY_TASKS: usize = 8;
+
 /// Names a task in the pool: its piece, and whether it has run before.
 pub(super) type Ticket = (usize, bool);
 
@@ -57,12 +62,18 @@ impl Pool {
 
     /// A task that has run before is needed soonest, and jumps the queue.
     pub(super) fn submit(&self, ticket: Ticket, task: Box<Task>) {
+        let plan = &self.shared.plan;
+        let strand = &plan.strands[plan.pieces[task.piece].strand];
+        let is_tiny = plan.fragment(strand).bytes.len() < TINY_FRAGMENT;
         let mut state = self.shared.lock();
         match ticket {
             (_, true) => state.queue.push_front((ticket, task)),
             (_, false) => state.queue.push_back((ticket, task)),
         }
-        if state.idle_workers > 0 {
+        let wakes = state.idle_workers > 0 && (!is_tiny || state.queue.len() >= TINY_TASKS);
+        // A worker that woke now would only wait for the lock.
+        drop(state);
+        if wakes {
             self.shared.has_work.notify_one();
         }
     }

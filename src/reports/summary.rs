@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::hash::Hash;
+use std::mem;
 use std::ops::RangeInclusive;
 
 use rustc_hash::FxHashMap;
@@ -12,7 +13,7 @@ use super::counts::{BlockCounts, Same};
 use crate::binaries::Binary;
 #[cfg(feature = "symbols")]
 use crate::binaries::{Frame, Function};
-use crate::flow::Event;
+use crate::flow::{Event, Origin};
 
 /// A process, a thread and a CPU.
 type Runner = (Option<u32>, Option<u32>, Option<u32>);
@@ -22,8 +23,8 @@ type Runner = (Option<u32>, Option<u32>, Option<u32>);
 pub struct Summary<'r> {
     instructions: u64,
     ranges: u64,
-    /// The time of the last range, and the span of all times.
-    time: Option<u64>,
+    /// The [`fingerprint`] of the last range's origin.
+    origin: (u64, u64, u64, u64),
     time_span: Option<RangeInclusive<u64>>,
     /// Who ran the last range, and the total when they started.
     current: (Runner, u64),
@@ -55,13 +56,8 @@ impl<'r> Summary<'r> {
     #[inline(always)]
     pub fn add(&mut self, event: &Event<'r>) {
         let Event::Range(range) = event else { return self.losses.add(event) };
-        let origin = range.origin();
-        let runner = (origin.pid, origin.tid, origin.cpu);
-        if runner != self.current.0 {
-            self.switch_to(runner);
-        }
-        if origin.time != self.time {
-            self.note_time(origin.time);
+        if fingerprint(range.origin()) != self.origin {
+            self.move_to(*range.origin());
         }
         self.instructions += u64::from(range.instructions());
         self.ranges += 1;
@@ -69,15 +65,14 @@ impl<'r> Summary<'r> {
     }
 
     #[cold]
-    fn switch_to(&mut self, runner: Runner) {
-        let (previous, since) = std::mem::replace(&mut self.current, (runner, self.instructions));
-        *self.earlier.entry(previous).or_default() += self.instructions - since;
-    }
-
-    #[cold]
-    fn note_time(&mut self, time: Option<u64>) {
-        self.time = time;
-        if let Some(time) = time {
+    fn move_to(&mut self, origin: Origin) {
+        self.origin = fingerprint(&origin);
+        let runner = (origin.pid, origin.tid, origin.cpu);
+        if runner != self.current.0 {
+            let (previous, since) = mem::replace(&mut self.current, (runner, self.instructions));
+            *self.earlier.entry(previous).or_default() += self.instructions - since;
+        }
+        if let Some(time) = origin.time {
             let (first, last) = self.time_span.take().unwrap_or(time..=time).into_inner();
             self.time_span = Some(first.min(time)..=last.max(time));
         }
@@ -164,6 +159,15 @@ impl<'r> Summary<'r> {
             addresses.map(move |address| ((Same(&**mapping.binary()), address), runs.total()))
         })
     }
+}
+
+/// The runner and the time as plain numbers, which compare several times quicker than options do.
+/// All are 0 if nothing is known.
+#[inline(always)]
+fn fingerprint(origin: &Origin) -> (u64, u64, u64, u64) {
+    let [pid, tid, cpu] =
+        [origin.pid, origin.tid, origin.cpu].map(|id| id.map_or(0, |id| u64::from(id) + 1));
+    (pid, tid, cpu << 1 | u64::from(origin.time.is_some()), origin.time.unwrap_or(0))
 }
 
 fn name(binary: &Binary) -> impl Ord {

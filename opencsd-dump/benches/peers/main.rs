@@ -178,6 +178,15 @@ fn one_long_fragment() -> Input {
 }
 
 fn jobs(large: &[Input]) {
+    // Two virtual CPUs may be halves of one core, and then no program doubles its speed.
+    let alone = || summary(&large[0], 1);
+    let side_by_side = || {
+        std::thread::scope(|scope| {
+            let other = scope.spawn(alone);
+            alone().max(other.join().unwrap()) / 2.0
+        })
+    };
+    report_ratio("the machine: two runs in turn / side by side", best(alone), best(side_by_side), Target::None);
     for input in large.iter().chain([&one_long_fragment()]) {
         let [one, two] = [1, 2].map(|jobs| best(|| summary(input, jobs)));
         report_ratio(
@@ -207,7 +216,8 @@ fn reports(large: &[Input]) {
 
 /// Memory beyond the mapped files.
 fn memory(large: &[Input]) {
-    for input in large.iter().chain([&one_long_fragment()]) {
+    let hot_code = Shape { functions: 60_000, ..Shape::USUAL }.write("6 MB of hot code");
+    for input in large.iter().chain([&one_long_fragment(), &hot_code]) {
         report_memory(&format!("{}: summary", input.name), peak_memory(input, "summary"));
         report_memory(&format!("{}: branches", input.name), peak_memory(input, "branches"));
         report_memory(

@@ -34,16 +34,18 @@ pub struct Shape {
     pub cpus: u32,
     /// Libraries that are mapped one by one while the program runs.
     pub mappings: usize,
+    /// The program's functions, of about 100 bytes each. All are equally hot.
+    pub functions: usize,
 }
 
 impl Shape {
     /// About as much trace as a large recording.
-    pub const USUAL: Self = Self { steps: 20_000_000, fragments: 400, cpus: 4, mappings: 0 };
+    pub const USUAL: Self = Self { steps: 20_000_000, fragments: 400, cpus: 4, mappings: 0, functions: 500 };
 
     pub fn write(self, name: &str) -> Input {
         const PID: u32 = 1000;
         let mut rng = Rng::new(1);
-        let program = Program::random(&mut rng, Isa::A64, 0x40_0000, 500);
+        let program = Program::random(&mut rng, Isa::A64, 0x40_0000, self.functions);
         let path = program.walk(&mut rng, 1_000_000);
         let Binary { path: file, bytes, addresses, offset, .. } =
             Binary::new("/bin/app", &program.elf());
