@@ -238,6 +238,8 @@ impl<'a> Filling<'a> {
                 self.gap(gap, Some(spot));
             }
             ElementKind::Exception(exception) if !exception.data_marker => {
+                // The handler needs a gap of its own, or the exception would lead past it.
+                self.end_unreadable(offset);
                 let kind = exception_kind(self.config, exception.number);
                 let returns_to = exception.return_address.map(|address| self.spot(address));
                 self.state.running = true;

@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use opencsd::flow::{BranchKind, Options};
-use test_support::perf::{PerfData, Record, kind};
-use test_support::{Range, Scene, Slice, ranges};
+use test_support::etmv4::{self, Packets};
+use test_support::opcodes::{a64, words};
+use test_support::perf::{PerfData, Record, aux, kind};
+use test_support::{Elf, Folder, Range, Scene, Slice, Unit, ranges};
 
 use crate::seen::{self, What};
 use crate::{cases, for_seeds};
@@ -111,6 +113,26 @@ fn no_branch_crosses_a_gap() {
         }
         assert!(seen.iter().any(|seen| seen.is_gap()));
     });
+}
+
+#[test]
+fn an_exception_in_unreadable_code_does_not_hide_its_unreadable_handler() {
+    let (code, nowhere) = (0x40_0000, 0x80_0000);
+    let elf = Elf::executable(code, &words(&[a64::b(0)]));
+    let mut packets = Packets::new();
+    packets.start(nowhere).atoms("E").exception(etmv4::IRQ, nowhere + 8);
+    packets.address(nowhere + 0x100).atoms("E").address(code).atoms("E");
+    let mut perf = PerfData::new(Unit::etmv4(), [0]);
+    perf.thread(100, 100).exec("app").mmap2(code, 0x1000, elf.code[0].offset, "/app");
+    perf.at(1000).trace(&packets.finish(), aux::RAW);
+    let folder = Folder::new();
+    folder.write(folder.perf_data(), perf.file());
+    folder.install("/app", elf.bytes());
+
+    let seen = seen::decode(&folder);
+    let arrival = seen.iter().position(|seen| seen.range().is_some()).unwrap() - 1;
+    assert_eq!(seen[arrival].what, What::Branch(BranchKind::TraceStart, None, Some(code)));
+    assert!(seen[arrival - 1].is_gap(), "{seen:?}");
 }
 
 #[test]
