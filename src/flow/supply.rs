@@ -33,8 +33,8 @@ pub(super) struct Supply {
     submitted: Vec<bool>,
     /// How many pieces have been submitted and not yet asked for.
     ahead: usize,
-    /// How many pieces of one unit to have ahead; 0 without workers.
-    depth: usize,
+    /// How many pieces of each unit to have ahead; `None` without workers.
+    depth: Option<usize>,
     /// The unit that was asked for last, and how often in a row.
     streak: (usize, usize),
     spare_batches: Vec<Batch>,
@@ -50,6 +50,9 @@ impl Supply {
         let units = &plan.recording.units;
         let workers = plan.options.thread_count().min(plan.pieces.len()).saturating_sub(1);
         let lanes = if plan.merged_by_time { plan.lanes() } else { 1 };
+        // With many lanes a piece takes many batches, and those keep the workers busy.
+        let depth =
+            if lanes > 2 * MAX_AHEAD { 0 } else { (12 * workers).min(MAX_AHEAD).div_ceil(lanes) };
         let mut configs = HashMap::new();
         let kinds = units.iter().enumerate();
         let kinds = kinds.map(|(n, unit)| *configs.entry(unit.config.without_id()).or_insert(n));
@@ -59,7 +62,7 @@ impl Supply {
             pool: Pool::new(plan, workers),
             submitted: vec![false; plan.pieces.len()],
             ahead: 0,
-            depth: (12 * workers).min(MAX_AHEAD).div_ceil(lanes),
+            depth: (workers > 0).then_some(depth),
             streak: (0, 0),
             spare_batches: Vec::new(),
             kinds: kinds.collect(),
@@ -132,8 +135,7 @@ impl Supply {
         let unit = self.unit_of(piece);
         self.streak = (unit, if self.streak.0 == unit { self.streak.1 + 1 } else { 0 });
         // A unit that keeps being asked for gets more than its share.
-        let depth =
-            if self.depth == 0 { 0 } else { self.depth.max(self.streak.1.min(MAX_AHEAD / 2)) };
+        let depth = self.depth.map_or(0, |depth| depth.max(self.streak.1.min(MAX_AHEAD / 2)));
         let mut upcoming = piece;
         for _ in 0..depth {
             match self.successor(upcoming) {
