@@ -13,9 +13,7 @@
 use std::error::Error;
 use std::{env, fs};
 
-use opencsd::{
-    Config, DecodeError, Decoder, ElementKind, Image, Item, Protocol, Register,
-};
+use opencsd::{Config, DecodeError, Decoder, ElementKind, Image, Item, Protocol, Register};
 
 const MAP_BITS: u32 = 16;
 

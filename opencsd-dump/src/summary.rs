@@ -55,7 +55,8 @@ pub fn run(args: &Args, common: &Common) -> anyhow::Result<()> {
             functions: args.hottest(summary.functions()),
             lines: args.source.then(|| args.hottest(summary.lines())),
         };
-        let written = if common.json { writeln!(out, "{}", report.json()) } else { report.text(out) };
+        let written =
+            if common.json { writeln!(out, "{}", report.json()) } else { report.text(out) };
         written.and_then(|()| out.flush()).context("cannot write the results")?;
         // Text on standard output already says all that the warnings would.
         if common.json || common.output.is_some() { verdict.report() } else { verdict.check() }
@@ -131,7 +132,10 @@ impl Report<'_, '_> {
         let (summary, losses) = (self.summary, self.summary.losses());
         let totals = [summary.instructions(), summary.ranges(), self.recording.trace_size()];
         let [instructions, ranges, bytes] = totals.map(grouped);
-        writeln!(out, "{instructions} instructions in {ranges} ranges, from {bytes} bytes of trace")?;
+        writeln!(
+            out,
+            "{instructions} instructions in {ranges} ranges, from {bytes} bytes of trace"
+        )?;
         if let Some(span) = summary.time_span() {
             writeln!(out, "From {} to {} s", seconds(*span.start()), seconds(*span.end()))?;
         }

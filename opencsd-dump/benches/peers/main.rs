@@ -186,7 +186,12 @@ fn jobs(large: &[Input]) {
             alone().max(other.join().unwrap()) / 2.0
         })
     };
-    report_ratio("the machine: two runs in turn / side by side", best(alone), best(side_by_side), Target::None);
+    report_ratio(
+        "the machine: two runs in turn / side by side",
+        best(alone),
+        best(side_by_side),
+        Target::None,
+    );
     for input in large.iter().chain([&one_long_fragment()]) {
         let [one, two] = [1, 2].map(|jobs| best(|| summary(input, jobs)));
         report_ratio(

@@ -40,7 +40,8 @@ pub struct Shape {
 
 impl Shape {
     /// About as much trace as a large recording.
-    pub const USUAL: Self = Self { steps: 20_000_000, fragments: 400, cpus: 4, mappings: 0, functions: 500 };
+    pub const USUAL: Self =
+        Self { steps: 20_000_000, fragments: 400, cpus: 4, mappings: 0, functions: 500 };
 
     pub fn write(self, name: &str) -> Input {
         const PID: u32 = 1000;

@@ -14,7 +14,9 @@ fn what_is_no_recording_gets_its_cause_and_a_remedy() {
     let folder = Folder::new();
     on(&folder, "").fails(1, &["cannot open", "perf.data"]);
     Run::of(dump("").arg(folder.symfs())).fails(1, &["not a recording", "snapshot.ini"]);
-    for (bytes, words) in [(&b""[..], ["empty", "check"]), (b"some text\n", ["not a recording", "--protocol"])] {
+    for (bytes, words) in
+        [(&b""[..], ["empty", "check"]), (b"some text\n", ["not a recording", "--protocol"])]
+    {
         folder.write(folder.perf_data(), bytes);
         for command in DECODING.into_iter().chain(["info"]) {
             let run = on(&folder, command);

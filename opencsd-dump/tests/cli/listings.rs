@@ -9,10 +9,14 @@ use crate::run::{Run, address, dump, instructions, on, on_sample, sample_command
 #[test]
 fn the_ranges_of_the_sample_are_the_path_of_the_emulator() {
     let (ranges, expected) = (on_sample("ranges --json").objects(), sample::expected());
-    let addresses = ranges.iter().flat_map(|r| (address(&r["start"])..address(&r["end"])).step_by(4));
+    let addresses =
+        ranges.iter().flat_map(|r| (address(&r["start"])..address(&r["end"])).step_by(4));
     assert_eq!(sample::checksum(addresses), expected["checksum"]);
     assert_eq!(instructions(&ranges), expected["instructions"]);
-    assert_eq!(ranges.iter().filter(|range| range["taken"] == false).count(), expected["not_taken"]);
+    assert_eq!(
+        ranges.iter().filter(|range| range["taken"] == false).count(),
+        expected["not_taken"]
+    );
     assert!(ranges.iter().map(|range| range["time"].as_u64().unwrap()).is_sorted());
     assert_eq!((&ranges[0]["function"], &ranges[0]["tid"]), (&json!("_start"), &expected["pid"]));
 }
@@ -32,7 +36,8 @@ fn branches_have_their_kinds_and_the_ends_of_the_trace_are_null() {
 
 #[test]
 fn binary_and_function_narrow_a_listing() {
-    let ranges = on_sample("ranges --json --binary primes --function print --function run").objects();
+    let ranges =
+        on_sample("ranges --json --binary primes --function print --function run").objects();
     let functions = &sample::expected()["functions"];
     let expected = functions["print"].as_u64().unwrap() + functions["run"].as_u64().unwrap();
     assert_eq!(instructions(&ranges), expected);
@@ -49,7 +54,8 @@ fn binary_and_function_narrow_a_listing() {
 #[test]
 fn source_lines_include_inlined_functions() {
     let source = std::fs::read_to_string(sample::folder().join("primes.c")).unwrap();
-    let line = |frame: &Value| source.lines().nth(frame["line"].as_u64().unwrap() as usize - 1).unwrap();
+    let line =
+        |frame: &Value| source.lines().nth(frame["line"].as_u64().unwrap() as usize - 1).unwrap();
     let ranges = on_sample("ranges --json --source --function partition").objects();
     let inlined = ranges.iter().find(|range| range["source"][1].is_object()).unwrap();
     let (inner, outer) = (&inlined["source"][0], &inlined["source"][1]);
@@ -71,9 +77,15 @@ fn filters_keep_their_part_of_the_path() {
     assert_eq!(total("--pid 200"), expected(&|slice| slice.thread == 1));
     assert_eq!(total("--tid 100,200"), expected(&|_| true));
     assert_eq!(total("--cpu 1-4000000000"), expected(&|slice| slice.cpu > 0));
-    assert_eq!(total("--cpu 0,2 --tid 100"), expected(&|slice| slice.cpu != 1 && slice.thread == 0));
+    assert_eq!(
+        total("--cpu 0,2 --tid 100"),
+        expected(&|slice| slice.cpu != 1 && slice.thread == 0)
+    );
     let round_start = slices[4].time.start.min(slices[5].time.start);
-    assert_eq!(total(&format!("--time {round_start}ns,")), expected(&|s| s.time.start >= round_start));
+    assert_eq!(
+        total(&format!("--time {round_start}ns,")),
+        expected(&|s| s.time.start >= round_start)
+    );
     for filter in ["--pid 300", "--cpu 9", "--time 9999999,"] {
         for command in ["summary", "ranges", "packets", "elements"] {
             on(&folder, &format!("{command} {filter}")).fails(1, &["nothing passes"]);
@@ -101,12 +113,18 @@ fn packets_need_no_code_and_elements_can_come_with_them() {
     assert!(first.starts_with("Idx:") && first.contains(";\tI_ASYNC : "), "{first}");
     assert!(packets.stdout.contains("\n# fragment 1\n"));
 
-    let (elements, both) = (on(&folder, "elements").stdout, on(&folder, "elements --packets").stdout);
+    let (elements, both) =
+        (on(&folder, "elements").stdout, on(&folder, "elements --packets").stdout);
     assert!(both.lines().filter(|line| !line.contains('\t')).eq(elements.lines()));
-    assert!(both.lines().filter(|line| !line.contains("OCSD_GEN_TRC_ELEM")).eq(packets.stdout.lines()));
+    assert!(
+        both.lines().filter(|line| !line.contains("OCSD_GEN_TRC_ELEM")).eq(packets.stdout.lines())
+    );
 
     let sync = on(&folder, "packets --json").objects().remove(0);
-    assert_eq!((&sync["bytes"], &sync["fragment"]), (&json!("000000000000000000000080"), &json!(0)));
+    assert_eq!(
+        (&sync["bytes"], &sync["fragment"]),
+        (&json!("000000000000000000000080"), &json!(0))
+    );
     let elements = on(&folder, "elements --json --pid 100").objects();
     let ranges = elements.iter().filter(|element| element["start"].is_string());
     assert_eq!(instructions(ranges), count(&two_processes().threads[0].path));

@@ -20,7 +20,8 @@ fn reference() -> String {
 #[test]
 fn the_examples_print_what_is_shown() {
     let docs = fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let pages = docs.filter(|path| path.extension().unwrap() == "md").chain([root().join("README.md")]);
+    let pages =
+        docs.filter(|path| path.extension().unwrap() == "md").chain([root().join("README.md")]);
     let text: String = pages.map(|page| fs::read_to_string(page).unwrap()).collect();
     let blocks = text.split("```console\n").skip(1).map(|rest| rest.split("```").next().unwrap());
     let examples = blocks.flat_map(|block| block.split("$ opencsd-dump ").skip(1));
@@ -45,7 +46,10 @@ fn every_command_and_option_is_in_the_reference() {
     let commands = help.split("Commands:\n").nth(1).unwrap().split("\n\n").next().unwrap();
     let names = commands.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
     for command in names.filter(|name| !["", "help"].contains(name)) {
-        assert!(reference.lines().any(|line| line.starts_with("## ") && line.contains(command)), "{command}");
+        assert!(
+            reference.lines().any(|line| line.starts_with("## ") && line.contains(command)),
+            "{command}"
+        );
         let help = Run::of(&mut dump(&format!("{command} -h"))).stdout;
         let words = help.split(|c: char| c != '-' && !c.is_ascii_lowercase());
         for option in words.filter(|word| word.starts_with("--") && *word != "--help") {
@@ -68,10 +72,12 @@ fn every_json_key_is_in_the_reference() {
     }
     let folder = two_processes().save();
     fs::remove_file(folder.symfs().join("bin/second")).unwrap();
-    let listings = ["ranges", "branches"].map(|command| format!("{command} --source --function run"));
+    let listings =
+        ["ranges", "branches"].map(|command| format!("{command} --source --function run"));
     let runs = listings.iter().map(String::as_str).chain(["summary --source", "info"]);
     let runs = runs.map(|line| on_sample(&format!("{line} --json")));
-    let with_gaps = ["summary", "ranges", "elements --packets"].map(|line| on(&folder, &format!("{line} --json")));
+    let with_gaps = ["summary", "ranges", "elements --packets"]
+        .map(|line| on(&folder, &format!("{line} --json")));
     for run in runs.chain(with_gaps) {
         check(&run.objects().into(), &reference());
     }

@@ -10,7 +10,8 @@ use crate::run::{Run, dump, on, on_sample, sample_command, two_processes};
 
 fn names(folder: &Folder) -> Vec<String> {
     let entries = fs::read_dir(folder.path()).unwrap();
-    let mut names: Vec<_> = entries.map(|e| e.unwrap().file_name().into_string().unwrap()).collect();
+    let mut names: Vec<_> =
+        entries.map(|e| e.unwrap().file_name().into_string().unwrap()).collect();
     names.sort();
     names
 }
@@ -21,7 +22,10 @@ fn a_file_gets_what_standard_output_would() {
     for command in ["info", "summary", "branches --function run"] {
         let run = Run::of(sample_command(command).args(["-o", "out"]).current_dir(folder.path()));
         assert_eq!((run.status, run.stdout.as_str()), (0, ""));
-        assert_eq!(fs::read_to_string(folder.path().join("out")).unwrap(), on_sample(command).stdout);
+        assert_eq!(
+            fs::read_to_string(folder.path().join("out")).unwrap(),
+            on_sample(command).stdout
+        );
     }
     assert_eq!(names(&folder), ["out", "symfs"]);
     assert_eq!(on_sample("info -o -").stdout, on_sample("info").stdout);
@@ -33,7 +37,9 @@ fn a_failure_leaves_the_old_file() {
     fs::remove_file(folder.symfs().join("bin/second")).unwrap();
     let old = folder.write("out", "old");
     let before = names(&folder);
-    for failing in ["ranges --pid 200", "ranges --strict", "summary --strict", "branches --binary x"] {
+    for failing in
+        ["ranges --pid 200", "ranges --strict", "summary --strict", "branches --binary x"]
+    {
         on(&folder, &format!("{failing} -o {}", old.display())).fails(1, &["was not written"]);
     }
     Run::of(dump("ranges no-such-input -o").arg(&old)).fails(1, &["no-such-input"]);

@@ -10,7 +10,8 @@ use crate::run::{instructions, on, on_sample, two_processes};
 
 #[test]
 fn the_sample_has_the_totals_of_the_emulator() {
-    let (summary, expected) = (on_sample("--json --source --top 0").objects().remove(0), sample::expected());
+    let (summary, expected) =
+        (on_sample("--json --source --top 0").objects().remove(0), sample::expected());
     for key in ["instructions", "ranges"] {
         assert_eq!(summary[key], expected[key]);
     }
@@ -23,7 +24,8 @@ fn the_sample_has_the_totals_of_the_emulator() {
     let totals = |list: &Value, key: &str| {
         let mut totals = BTreeMap::<String, u64>::new();
         for entry in list.as_array().unwrap() {
-            *totals.entry(entry[key].as_str().unwrap().into()).or_default() += instructions([entry]);
+            *totals.entry(entry[key].as_str().unwrap().into()).or_default() +=
+                instructions([entry]);
         }
         json!(totals)
     };
@@ -47,12 +49,15 @@ fn a_missing_binary_is_named_with_its_cost_and_the_remedy() {
     let scene = two_processes();
     let folder = scene.save();
     fs::remove_file(folder.symfs().join("bin/second")).unwrap();
-    let id: String = scene.threads[1].binaries[0].build_id.iter().map(|b| format!("{b:02x}")).collect();
+    let id: String =
+        scene.threads[1].binaries[0].build_id.iter().map(|b| format!("{b:02x}")).collect();
 
     let run = on(&folder, "--json");
     let summary = run.objects().remove(0);
     assert_eq!(summary["instructions"], count(&scene.threads[0].path));
-    let [missing] = &summary["missing_binaries"].as_array().unwrap()[..] else { panic!("{summary}") };
+    let [missing] = &summary["missing_binaries"].as_array().unwrap()[..] else {
+        panic!("{summary}")
+    };
     assert_eq!((&missing["path"], &missing["build_id"]), (&json!("/bin/second"), &json!(id)));
     assert!(missing["bytes"].as_u64().unwrap() > 100);
     assert_eq!(summary["gaps"][0]["cause"], "unreadable-code");
@@ -64,7 +69,10 @@ fn a_missing_binary_is_named_with_its_cost_and_the_remedy() {
         on(&folder, &format!("{command} --strict")).fails(1, &["--strict"]);
     }
     let text = on(&folder, "").stdout;
-    assert!(text.contains("/bin/second") && text.contains(&id) && text.contains("--symfs"), "{text}");
+    assert!(
+        text.contains("/bin/second") && text.contains(&id) && text.contains("--symfs"),
+        "{text}"
+    );
 }
 
 #[test]

@@ -9,7 +9,9 @@ fn wrong_usage_has_status_2() {
     Run::of(&mut dump("x --symfs no-such-folder")).fails(2, &["no-such-folder"]);
     Run::of(&mut dump("x -k no-such-file")).fails(2, &["no-such-file"]);
     on_sample("rangse").fails(2, &["rangse", "ranges"]);
-    for wrong in ["--cpu x", "--cpu 3-1", "--time 5", "--time 0, --timeless", "-j many", "--top 3 ranges"] {
+    for wrong in
+        ["--cpu x", "--cpu 3-1", "--time 5", "--time 0, --timeless", "-j many", "--top 3 ranges"]
+    {
         on_sample(wrong).fails(2, &[]);
     }
 }
@@ -17,7 +19,10 @@ fn wrong_usage_has_status_2() {
 #[test]
 fn common_options_may_come_before_the_command() {
     assert_eq!(on_sample("--json --cpu 1 info").objects(), on_sample("info --json").objects());
-    assert_eq!(on_sample("--cpu 1 summary --json").objects(), on_sample("--json --cpu 1").objects());
+    assert_eq!(
+        on_sample("--cpu 1 summary --json").objects(),
+        on_sample("--json --cpu 1").objects()
+    );
 }
 
 #[test]

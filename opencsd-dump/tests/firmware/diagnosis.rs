@@ -55,14 +55,22 @@ fn the_data_looks_formatted_or_does_not() {
     let port = through_port(&framed);
     let captures = [
         ("raw", raw(), "does not look formatted"),
-        ("dstream", through_dstream(&port), "looks formatted, as a DSTREAM capture with trace ID 0x10"),
+        (
+            "dstream",
+            through_dstream(&port),
+            "looks formatted, as a DSTREAM capture with trace ID 0x10",
+        ),
         ("tpiu", port, "looks formatted, as frames from a trace port with trace ID 0x10"),
         ("aligned", framed, "looks formatted, as frames from a trace buffer with trace ID 0x10"),
     ];
     for (actual, capture, look) in &captures {
         for (given, ..) in captures.iter().filter(|(given, ..)| given != actual) {
             explains(capture, &format!("--framing {given}"), look);
-            explains(capture, &format!("--framing {given} --trace-id 3"), &format!("try --framing {actual}"));
+            explains(
+                capture,
+                &format!("--framing {given} --trace-id 3"),
+                &format!("try --framing {actual}"),
+            );
         }
     }
 }
@@ -79,7 +87,8 @@ fn other_trace_ids_are_present() {
 
 #[test]
 fn the_addresses_lie_outside_the_image() {
-    let trace = Packets::new().start(0x2000_0400).atom(true).address(0x2000_0000).atom(true).finish();
+    let trace =
+        Packets::new().start(0x2000_0400).atom(true).address(0x2000_0000).atom(true).finish();
     explains(&trace, "", "runs at 0x20000000 to 0x20000400, and no code was given");
     let size = Firmware::new(5).program.code.len();
     let covered = format!("lies outside the image, which covers 0x100..{:#x}; give", 0x100 + size);

@@ -31,7 +31,8 @@ macro_rules! expect {
 
 fn config(protocol: Protocol, unit: Unit) -> ConfigBuilder {
     let registers = protocol.registers().iter();
-    registers.fold(Config::builder(protocol), |config, &r| config.register(r, unit.register(r.name())))
+    registers
+        .fold(Config::builder(protocol), |config, &r| config.register(r, unit.register(r.name())))
 }
 
 fn decoder(config: ConfigBuilder) -> DecoderBuilder {
@@ -44,7 +45,9 @@ fn items(builder: DecoderBuilder, image: Image, trace: &[u8]) -> Vec<Item> {
 
 fn elements(builder: DecoderBuilder, image: Image, trace: &[u8]) -> Vec<Element> {
     let items = items(builder, image, trace).into_iter();
-    items.filter_map(|item| if let Item::Element(element) = item { Some(element) } else { None }).collect()
+    items
+        .filter_map(|item| if let Item::Element(element) = item { Some(element) } else { None })
+        .collect()
 }
 
 fn program(opcodes: &[u32]) -> Image<'static> {
@@ -114,7 +117,8 @@ fn ete() {
 #[test]
 #[cfg_attr(not(bundled), ignore = "needs a recent OpenCSD")]
 fn a_cortex_m_chains_one_handler_to_another() {
-    let config = config(Protocol::Etmv4, Unit::etmv4()).architecture(Architecture::V8).profile(Profile::M);
+    let config =
+        config(Protocol::Etmv4, Unit::etmv4()).architecture(Architecture::V8).profile(Profile::M);
     let mut packets = Packets::new();
     packets.isa(test_support::Isa::T32).start(0x1000).atom(true).exception_return();
     packets.exception(15, 0xffff_fffe).address(0x1000).atom(true);
@@ -147,7 +151,8 @@ fn a_cortex_m_chains_one_handler_to_another() {
 #[cfg_attr(not(bundled), ignore = "needs a recent OpenCSD")]
 fn etmv3() {
     let isync_after_debug = [0x08, 0x61, 0x01, 0x10, 0x00, 0x00];
-    let trace = [&SHORT_SYNC[..], &isync_after_debug, &[0x84, 0x0c, 0x7e, 0x76, 0x46, 0x07]].concat();
+    let trace =
+        [&SHORT_SYNC[..], &isync_after_debug, &[0x84, 0x0c, 0x7e, 0x76, 0x46, 0x07]].concat();
     let config = config(Protocol::Etmv3, Unit::etmv3().timestamps());
     expect! { elements(decoder(config), Image::new().with(0x1000, thumb(&[t32::ADD_WIDE])), &trace),
         TraceOn(TraceOnReason::DebugExit),
@@ -163,7 +168,8 @@ fn etmv3() {
 #[test]
 #[cfg_attr(not(bundled), ignore = "needs a recent OpenCSD")]
 fn stm() {
-    let trace = nibbles("fffffffffffffffffffff0 f003 f080000c350 141 307 5abcd 85a212 f062a 20e f20d");
+    let trace =
+        nibbles("fffffffffffffffffffff0 f003 f080000c350 141 307 5abcd 85a212 f062a 20e f20d");
     const SOURCE: Option<(u16, u16)> = Some((0x41, 7));
     expect! { elements(decoder(Config::builder(Protocol::Stm)), Image::new(), &trace),
         Stm(StmMessage { frequency: true, value: 50_000, .. }),
@@ -204,10 +210,11 @@ fn itm() {
 }
 
 fn range_ends(builder: DecoderBuilder, image: Image, trace: &[u8]) -> Vec<u64> {
-    let ends = elements(builder, image, trace).into_iter().filter_map(|element| match element.kind {
-        ElementKind::Range(range) => Some(range.end),
-        _ => None,
-    });
+    let ends =
+        elements(builder, image, trace).into_iter().filter_map(|element| match element.kind {
+            ElementKind::Range(range) => Some(range.end),
+            _ => None,
+        });
     ends.collect()
 }
 
@@ -229,8 +236,10 @@ fn checking_the_code_finds_trace_that_contradicts_it() {
     for (code, atom) in [jump_not_taken, no_such_opcode] {
         for check in [false, true] {
             let builder = decoder(config(Protocol::Etmv4, Unit::etmv4())).check_code(check);
-            let found = items(builder, program(&code), &Packets::new().start(0x1000).atom(atom).finish());
-            let is_mismatch = |item: &Item| matches!(item, Item::Gap(gap) if gap.cause == GapCause::CodeMismatch);
+            let found =
+                items(builder, program(&code), &Packets::new().start(0x1000).atom(atom).finish());
+            let is_mismatch =
+                |item: &Item| matches!(item, Item::Gap(gap) if gap.cause == GapCause::CodeMismatch);
             assert_eq!(found.iter().any(is_mismatch), check, "{code:x?}");
         }
     }
@@ -240,13 +249,20 @@ fn checking_the_code_finds_trace_that_contradicts_it() {
 fn each_memory_space_sees_its_own_code() {
     let image = program(&[a64::RET])
         .with_in(MemorySpaces::SECURE, 0x1000, words(&[a64::NOP, a64::RET]))
-        .with_in(MemorySpaces::EL2_NON_SECURE | MemorySpaces::EL3, 0x1000, words(&[a64::NOP, a64::NOP, a64::RET]));
+        .with_in(
+            MemorySpaces::EL2_NON_SECURE | MemorySpaces::EL3,
+            0x1000,
+            words(&[a64::NOP, a64::NOP, a64::RET]),
+        );
     let mut packets = Packets::new();
     packets.sync().trace_info();
     for (level, secure) in [(1, false), (1, true), (2, false), (3, true), (0, false)] {
-        packets.address_context(0x1000, etmv4::Context { secure, ..etmv4::Context::el(level) }).atom(true);
+        packets
+            .address_context(0x1000, etmv4::Context { secure, ..etmv4::Context::el(level) })
+            .atom(true);
     }
-    let found = range_ends(decoder(config(Protocol::Etmv4, Unit::etmv4())), image, &packets.finish());
+    let found =
+        range_ends(decoder(config(Protocol::Etmv4, Unit::etmv4())), image, &packets.finish());
     assert_eq!(found, [0x1004, 0x1008, 0x100c, 0x100c, 0x1004]);
 }
 
@@ -265,8 +281,14 @@ fn statistics_count_for_each_unit() {
     });
     let skipped: u64 = gaps.sum();
     let [first, second] = [1, 2].map(|trace_id| decoder.statistics(trace_id).unwrap());
-    assert_eq!((first.bytes, first.errors, first.gaps, first.skipped_bytes), (healthy.len() as u64, 0, 0, 0));
-    assert_eq!((second.bytes, second.gaps, second.skipped_bytes), (damaged.len() as u64, 1, skipped));
+    assert_eq!(
+        (first.bytes, first.errors, first.gaps, first.skipped_bytes),
+        (healthy.len() as u64, 0, 0, 0)
+    );
+    assert_eq!(
+        (second.bytes, second.gaps, second.skipped_bytes),
+        (damaged.len() as u64, 1, skipped)
+    );
     assert!(second.errors > 0 && skipped > 0);
     assert_eq!(decoder.statistics(3), None);
 }

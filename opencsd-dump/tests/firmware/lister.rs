@@ -112,9 +112,11 @@ fn compare(name: &str) -> BTreeMap<Difference, usize> {
     let mut differences = BTreeMap::new();
     for listed in listing.map(Result::unwrap).take_while(|listed| listed.fragment == 0) {
         let (trace_id, line, packet) = match &listed.item {
-            Item::Packet(packet) => {
-                (packet.trace_id, packet_line(packet, label(packet.trace_id), is_decoded), Some(packet))
-            }
+            Item::Packet(packet) => (
+                packet.trace_id,
+                packet_line(packet, label(packet.trace_id), is_decoded),
+                Some(packet),
+            ),
             Item::Element(element) => {
                 let (offset, trace_id) = (element.offset, element.trace_id);
                 (trace_id, format!("Idx:{offset}; ID:{trace_id:x}; {element}"), None)
@@ -155,6 +157,7 @@ fn every_snapshot_lists_as_it_does_for_the_lister() {
         println!("{name}");
         found.extend(compare(name).into_iter().map(|(why, count)| (name.to_owned(), why, count)));
     }
-    let found: Vec<_> = found.iter().map(|(name, why, count)| (name.as_str(), *why, *count)).collect();
+    let found: Vec<_> =
+        found.iter().map(|(name, why, count)| (name.as_str(), *why, *count)).collect();
     assert_eq!(found, DIFFERENCES);
 }

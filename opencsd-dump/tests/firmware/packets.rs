@@ -221,8 +221,10 @@ fn a_vmid_is_shown_in_hexadecimal() {
 #[test]
 fn stm() {
     use StmPacket as P;
-    let trace = nibbles("fffffffffffffffffffff0 f003 f080000c350 141 307 4ab 85a212 f31234 6deadbeef \
-         701234567890abcde c5 fe f062a 20e f20d 0");
+    let trace = nibbles(
+        "fffffffffffffffffffff0 f003 f080000c350 141 307 4ab 85a212 f31234 6deadbeef \
+         701234567890abcde c5 fe f062a 20e f20d 0",
+    );
     let found = packets(Config::builder(Protocol::Stm), &trace);
     let mut kinds = found.iter().map(|packet| packet.kind);
     assert_eq!(kinds.next(), Some(PacketKind::Sync));
