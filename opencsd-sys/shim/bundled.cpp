@@ -151,9 +151,14 @@ private:
         void add(uint64_t offset, const EtmV4Block &block, ocsd_isa isa, bool taken) {
             const uint8_t flags =
                 taken * OCSD_SHIM_RANGE_TAKEN | block.is_conditional * OCSD_SHIM_RANGE_CONDITIONAL;
-            *next++ = {offset, block.start, block.start + block.bytes, block.instructions,
-                       static_cast<uint8_t>(isa), owner.kinds[block.kind],
-                       static_cast<uint8_t>(block.size), flags};
+            *next++ = {offset,
+                       block.start,
+                       block.start + block.bytes,
+                       block.instructions,
+                       static_cast<uint8_t>(isa),
+                       owner.kinds[block.kind],
+                       static_cast<uint8_t>(block.size),
+                       flags};
         }
 
     private:

@@ -4,8 +4,7 @@
 //! OPENCSD_CORPUS=DIR cargo bench -p opencsd-dump --bench peers [-- SECTION...]
 //! ```
 //!
-//! It needs Linux, two idle cores, `cc`, `c++` and a perf that was built with OpenCSD. Times of ours are the
-//! best of three. Peers, which take far longer, run once.
+//! `docs/performance.md` gives the method. The exit status is 1 if a target is missed.
 
 mod measure;
 mod recordings;
@@ -18,7 +17,7 @@ use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use measure::{best, discarding, dump, peak_memory, perf_script, summary};
+use measure::{best, best_in_turn, discarding, dump, peak_memory, perf_script, summary};
 use opencsd::binaries::Finder;
 use opencsd::flow::{Event, Options};
 use opencsd::perf::PerfFile;
@@ -186,14 +185,10 @@ fn jobs(large: &[Input]) {
             alone().max(other.join().unwrap()) / 2.0
         })
     };
-    report_ratio(
-        "the machine: two runs in turn / side by side",
-        best(alone),
-        best(side_by_side),
-        Target::None,
-    );
+    let (in_turn, at_once) = best_in_turn(alone, side_by_side);
+    report_ratio("the machine: two runs in turn / side by side", in_turn, at_once, Target::None);
     for input in large.iter().chain([&one_long_fragment()]) {
-        let [one, two] = [1, 2].map(|jobs| best(|| summary(input, jobs)));
+        let (one, two) = best_in_turn(|| summary(input, 1), || summary(input, 2));
         report_ratio(
             &format!("{}: summary, one job / two", input.name),
             one,
@@ -210,9 +205,9 @@ fn reports(large: &[Input]) {
         (&["calls", "--format", "folded"], 2.0),
     ];
     for input in large {
-        let base = best(|| summary(input, 2));
         for (command, limit) in commands {
-            let seconds = best(|| discarding(dump(input, command).args(["--strict", "-j", "2"])));
+            let run = || discarding(dump(input, command).args(["--strict", "-j", "2"]));
+            let (seconds, base) = best_in_turn(run, || summary(input, 2));
             let what = format!("{}: {} / summary", input.name, command[..3].join(" "));
             report_ratio(&what, seconds, base, Target::AtMost(limit));
         }

@@ -19,6 +19,11 @@ pub fn best(mut run: impl FnMut() -> f64) -> f64 {
     run().min(run()).min(run())
 }
 
+/// The quickest of five tries each. They take turns, so that a slow spell of the machine hits both.
+pub fn best_in_turn(first: impl Fn() -> f64, second: impl Fn() -> f64) -> (f64, f64) {
+    (0..5).fold((f64::MAX, f64::MAX), |best, _| (best.0.min(first()), best.1.min(second())))
+}
+
 pub fn dump(input: &Input, arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_opencsd-dump"));
     command.args(arguments).arg(input.folder.perf_data()).arg("--symfs").arg(&input.symfs);

@@ -25,7 +25,7 @@ pub fn large() -> Vec<Input> {
     corpus::expected("large").into_iter().map(unpack).collect()
 }
 
-/// A timed, per-CPU recording of one random program. A step takes about a byte of trace.
+/// A timed, per-CPU recording of one random program. A step takes about 1.5 bytes of trace.
 #[derive(Clone, Copy)]
 pub struct Shape {
     pub steps: usize,
@@ -41,7 +41,7 @@ pub struct Shape {
 impl Shape {
     /// About as much trace as a large recording.
     pub const USUAL: Self =
-        Self { steps: 20_000_000, fragments: 400, cpus: 4, mappings: 0, functions: 500 };
+        Self { steps: 14_000_000, fragments: 400, cpus: 4, mappings: 0, functions: 500 };
 
     pub fn write(self, name: &str) -> Input {
         const PID: u32 = 1000;
