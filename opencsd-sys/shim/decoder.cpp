@@ -66,8 +66,7 @@ template <class Registers> Registers etmv4_registers(const ocsd_shim_config &con
 uint32_t add_decoder(dcd_tree_handle_t tree, const ocsd_shim_config &config) {
     int flags = config.options & OCSD_SHIM_WANT_ELEMENTS ? OCSD_CREATE_FLG_FULL_DECODER
                                                          : OCSD_CREATE_FLG_PACKET_PROC;
-    // The same bit makes ETMv3 refuse a valid branch packet.
-    if (config.options & OCSD_SHIM_SPLIT_SOURCE_RANGES && config.unit_kind == OCSD_SHIM_UNIT_ETE)
+    if (config.options & OCSD_SHIM_SPLIT_SOURCE_RANGES)
         flags |= ETE_OPFLG_PKTDEC_SRCADDR_N_ATOMS;
     if (config.options & OCSD_SHIM_CHECK_CODE) {
 #ifdef OCSD_OPFLG_CHK_RANGE_CONTINUE
