@@ -23,6 +23,9 @@ enum Difference {
     /// While the lister seeks an STM sync, it lists other bytes than those that it skips, some from
     /// beyond its input.
     SkippedStmBytes,
+    /// If an STM sync ends in mid-byte, the lister puts that last byte before the sync's own, unless
+    /// a block of its input starts there. Our bytes do not depend on the blocks.
+    StrayStmByte,
     /// The lister clears the flags in the last byte of an ITM global timestamp before it lists it.
     TimestampFlags,
     /// The lister gives up at an error in the frames. We go on.
@@ -46,6 +49,7 @@ const DIFFERENCES: &[(&str, Difference, usize)] = &[
     ("juno_r1_1", SilentUnit, 1),
     ("stm_only", SkippedStmBytes, 54),
     ("stm_only-2", SkippedStmBytes, 56),
+    ("stm_only-2", StrayStmByte, 1),
     ("stm_only-juno", AfterFatalError, 7),
 ];
 
@@ -71,6 +75,9 @@ impl Stream<'_> {
             _ if line == expected => None,
             _ if is_bad || after_bad_packet => return Some(BehindMessage),
             Some(PacketKind::Unsynchronised) => Some(SkippedStmBytes),
+            Some(PacketKind::Sync) if expected.replacen("[0xf0 ", "[", 1) == line => {
+                Some(StrayStmByte)
+            }
             Some(PacketKind::Itm(ItmPacket::GlobalTimestampLow { .. })) => Some(TimestampFlags),
             _ => panic!("found {line:?}\nexpected {expected:?}"),
         };
