@@ -24,7 +24,7 @@ pub fn check(protocol: Protocol, mut input: &[u8]) {
     }
     let architectures =
         [Architecture::V7, Architecture::V8, Architecture::V8r3, Architecture::Aa64];
-    if let Some(&architecture) = architectures.get(usize::from(core % 8 ^ 4)) {
+    if let Some(&architecture) = architectures.get(usize::from((core % 8) ^ 4)) {
         config = config.architecture(architecture);
     }
     let profile = [Profile::A, Profile::R, Profile::M][usize::from(core / 8 % 3)];
